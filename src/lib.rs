@@ -1,0 +1,1 @@
+//! Trains and runs the traffic forecasters ASTGCN and GMAN on any GPU.
