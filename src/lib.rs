@@ -1,1 +1,6 @@
 //! Trains and runs the traffic forecasters ASTGCN and GMAN on any GPU.
+
+pub mod data;
+mod error;
+
+pub use error::{Error, Result};
