@@ -1,8 +1,24 @@
 //! The largest inputs accepted. Anything past these is refused before memory is set aside for it.
 
+use crate::Result;
+use crate::error::invalid;
+
 /// Sensors in a series, and nodes in a graph.
 pub const MAX_SENSORS: usize = 1_000_000;
+/// Steps in a series, absent and closed ones included: 38 years of minutes.
+pub const MAX_STEPS: usize = 20_000_000;
 /// Values in one array: 4 GiB of `f32`, which is a year of five-minute readings from 10,000 sensors.
 pub const MAX_VALUES: usize = 1 << 30;
+/// Bytes in one file, after unpacking.
+pub const MAX_BYTES: u64 = 16 << 30;
+/// Steps in a window's history, and in its horizon.
+pub const MAX_WINDOW: usize = 10_000;
 /// Chebyshev terms.
 pub const MAX_TERMS: usize = 64;
+
+/// The number of values in an array of `shape`, if neither it nor any one axis passes [`MAX_VALUES`].
+pub(crate) fn count_values(shape: &[usize]) -> Result<usize> {
+    let grow = |count: usize, &length: &usize| count.checked_mul(length.max(1)).filter(|&count| count <= MAX_VALUES);
+    let fits = shape.iter().try_fold(1, grow).map(|_| shape.iter().product());
+    fits.ok_or_else(|| invalid!("an array of shape {shape:?} passes the limit of {MAX_VALUES} values; use a part"))
+}
