@@ -10,9 +10,12 @@ pub enum Error {
     /// Data or settings that cannot be used.
     #[error("{0}")]
     Invalid(String),
-    /// A device that is absent, too small or failing.
+    /// A device that is absent or failing.
     #[error("{0}")]
     Device(String),
+    /// A step that needs more memory or bindings than the device has.
+    #[error("the model is too large for this device: {0}")]
+    TooLarge(String),
     /// A file that the system cannot read or write.
     #[error("{}: {cause}", path.display())]
     Io {
@@ -48,12 +51,12 @@ macro_rules! invalid {
 
 /// Returns an [`Error::Invalid`] unless the condition holds.
 macro_rules! ensure {
-    ($condition:expr, $($message:tt)+) => {
+    ($condition:expr, $($message:tt)+) => {{
         let holds: bool = $condition;
         if !holds {
             return Err($crate::error::invalid!($($message)+));
         }
-    };
+    }};
 }
 
 pub(crate) use {ensure, invalid};
