@@ -1,0 +1,15 @@
+//! The forecasters, each written as its equations read, and the [`Learner`] that trains and runs any of them.
+
+mod astgcn;
+mod gman;
+mod learner;
+mod network;
+mod probe;
+mod step;
+
+pub use astgcn::{Astgcn, AstgcnInit, AstgcnSettings};
+pub use gman::{Gman, GmanSettings};
+pub use learner::{Fit, Learner, Setup, Update};
+pub use network::{Dimensions, Inputs, Network, WEEKDAYS};
+pub use probe::{AttentionMap, Over, Probes};
+pub use step::{Batch, Memory, Objective, Recorder};
