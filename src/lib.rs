@@ -2,5 +2,6 @@
 
 pub mod data;
 mod error;
+pub mod files;
 
 pub use error::{Error, Result};

@@ -5,6 +5,8 @@ use crate::error::invalid;
 
 /// Sensors in a series, and nodes in a graph.
 pub const MAX_SENSORS: usize = 1_000_000;
+/// Sensors whose graph is built by comparing every pair.
+pub const MAX_COMPARED_SENSORS: usize = 50_000;
 /// Steps in a series, absent and closed ones included: 38 years of minutes.
 pub const MAX_STEPS: usize = 20_000_000;
 /// Values in one array: 4 GiB of `f32`, which is a year of five-minute readings from 10,000 sensors.

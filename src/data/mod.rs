@@ -11,6 +11,7 @@ mod laplacian;
 pub mod limits;
 mod metrics;
 pub(crate) mod moments;
+pub(crate) mod neighbours;
 mod polynomials;
 mod preparation;
 mod protocol;

@@ -35,10 +35,7 @@ impl Series {
     pub fn new(values: Array3<f32>) -> Result<Self> {
         let (steps, sensors, channels) = values.dim();
         ensure!(!values.is_empty(), "there are no readings: {steps} steps of {sensors} sensors");
-        ensure!(
-            steps <= MAX_STEPS && sensors.max(channels) <= MAX_SENSORS,
-            "{steps} steps of {sensors} sensors pass the limit of {MAX_STEPS} steps and {MAX_SENSORS} sensors"
-        );
+        Self::check_size(steps, sensors.max(channels))?;
         if values.fold(false, |found, value| found | value.is_infinite())
             && let Some(((step, sensor, _), _)) = values.indexed_iter().find(|(_, value)| value.is_infinite())
         {
@@ -206,6 +203,14 @@ impl Series {
             notes.push(format!("{skipped} readings are skipped: their hours were closed when the model was trained."));
         }
         Ok(self.with_steps(values, Some(new)))
+    }
+
+    pub(crate) fn check_size(steps: usize, sensors: usize) -> Result<()> {
+        ensure!(
+            steps <= MAX_STEPS && sensors <= MAX_SENSORS,
+            "{steps} steps of {sensors} sensors pass the limit of {MAX_STEPS} steps and {MAX_SENSORS} sensors"
+        );
+        Ok(())
     }
 
     pub(super) fn values_mut(&mut self) -> ArrayViewMut3<'_, f32> {

@@ -1,0 +1,85 @@
+//! What a user can say about a file when it is not evident. Each field is the flag of the same name.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Interval, Time};
+
+/// How to read a series. The default works everything out from the files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SeriesOptions {
+    /// The column that holds the times.
+    pub time_column: Option<String>,
+    /// The column that holds the sensor ids, in a table with a row for each reading.
+    pub sensor_column: Option<String>,
+    /// The columns that hold readings: channels if there is a sensor column, else sensors. Empty means all numeric ones.
+    pub value_columns: Vec<String>,
+    /// The input channels, by name or, in an array, by index. Empty means all.
+    pub channels: Vec<String>,
+    /// The channel to forecast, which is always an input too. The default is the first.
+    pub target: Option<String>,
+    /// The array of an `.npz` file, or the frame of an HDF5 file, that holds the readings.
+    pub key: Option<String>,
+    /// A list of the sensors' ids, for files that have none.
+    pub ids: Option<PathBuf>,
+    /// The time of the first row, for files that have no times.
+    pub start: Option<Time>,
+    /// The time between rows. Files that have times are checked against it.
+    pub interval: Option<Interval>,
+    /// Words or numbers that stand for a missing reading, besides the usual spellings of NA.
+    pub missing: Vec<String>,
+    /// Whether a table's first row holds names.
+    pub header: Option<bool>,
+    /// How to read a date like `01/02/2024`.
+    pub date_order: Option<DateOrder>,
+    /// How to read a number like `1,234`.
+    pub decimal: Option<DecimalMark>,
+    /// Skips a last row that is cut short, as in a file still being written, instead of refusing the file.
+    pub allow_cut_off: bool,
+}
+
+/// How to read a graph. The default works everything out from the file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GraphOptions {
+    /// What the numbers on the edges are.
+    pub edge_values: Option<EdgeValues>,
+    /// A list of ids in node order, for a graph or a series that has only positions.
+    pub ids: Option<PathBuf>,
+    /// How to read a number like `1,234`.
+    pub decimal: Option<DecimalMark>,
+}
+
+/// What the numbers on a graph's edges are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EdgeValues {
+    /// Larger means further apart.
+    Distance,
+    /// Larger means more strongly linked.
+    Weight,
+    /// Unused: every listed pair is an edge of weight 1, as in ASTGCN's released code.
+    Ignore,
+}
+
+/// Which comes first in a date that ends with the year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DateOrder {
+    /// `31/01/2024`.
+    DayFirst,
+    /// `01/31/2024`.
+    MonthFirst,
+}
+
+/// What separates a number's whole part from its fraction. The other mark may group thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DecimalMark {
+    /// `1,234.5`.
+    Point,
+    /// `1.234,5`.
+    Comma,
+}

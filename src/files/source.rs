@@ -1,0 +1,126 @@
+//! A file's bytes, and what kind of file they make.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::fs;
+use std::io::{Cursor, Read};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use flate2::read::MultiGzDecoder;
+use zip::ZipArchive;
+
+use crate::data::limits::MAX_BYTES;
+use crate::error::{ensure, invalid};
+use crate::{Error, Result};
+
+/// The kinds of file that are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Npy,
+    Zip,
+    Hdf5,
+    Parquet,
+    Pickle,
+    Json,
+    Text,
+}
+
+impl Format {
+    pub fn of(bytes: &[u8]) -> Result<Self> {
+        Ok(match bytes {
+            [] => return Err(invalid!("the file is empty")),
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
+            [b'P', b'K', 3, 4, ..] => Self::Zip,
+            [0x89, b'H', b'D', b'F', ..] => Self::Hdf5,
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Self::Parquet,
+            [0x80, 2..=5, ..] | [b'(', b'l' | b'd', b'p', b'0' | b'1', ..] => Self::Pickle,
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => return Err(workbook()),
+            _ if bytes.starts_with(b"MATLAB ") => {
+                return Err(invalid!("MATLAB files are not read; save it as .npy or CSV"));
+            }
+            _ if text(&bytes[..bytes.len().min(64)]).0.trim_start().starts_with('{') => Self::Json,
+            _ => Self::Text,
+        })
+    }
+}
+
+/// Hands the bytes of `path`, gunzipped if need be, to `parse`, and names the file in its errors.
+pub fn read_with<T>(path: &Path, parse: impl FnOnce(Vec<u8>) -> Result<T>) -> Result<T> {
+    let size = fs::metadata(path).map_err(Error::io(path))?.len();
+    check_size(size).map_err(in_file(path))?;
+    let bytes = fs::read(path).map_err(Error::io(path))?;
+    let bytes = if bytes.starts_with(&[0x1f, 0x8b]) { unpack(MultiGzDecoder::new(&bytes[..])) } else { Ok(bytes) };
+    bytes.and_then(parse).map_err(in_file(path))
+}
+
+/// Makes a complaint about data into one about the file that it came from.
+pub fn in_file(path: &Path) -> impl Fn(Error) -> Error {
+    move |error| match error {
+        Error::Invalid(problem) => Error::File { path: path.into(), problem },
+        other => other,
+    }
+}
+
+/// The error for a file that a library could not decode.
+pub fn damaged(cause: impl Display) -> Error {
+    invalid!("the file is damaged or cut off ({cause}); copy or export it again")
+}
+
+/// Decodes UTF-8, or UTF-16 with a byte-order mark.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (text, malformed) = text(bytes);
+    if malformed || text.contains('\0') {
+        let line = text.split(['\u{fffd}', '\0']).next().map_or(0, |before| before.matches('\n').count()) + 1;
+        return Err(invalid!("line {line} is not UTF-8 text; if the file is a table, save it as \"CSV UTF-8\""));
+    }
+    Ok(text)
+}
+
+fn text(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    (text, malformed)
+}
+
+/// A zip file in memory.
+pub struct Archive<'a>(ZipArchive<Cursor<&'a [u8]>>);
+
+impl<'a> Archive<'a> {
+    pub fn open(bytes: &'a [u8]) -> Result<Self> {
+        let archive = Self(ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?);
+        if archive.names().iter().any(|name| name == "xl/workbook.xml") { Err(workbook()) } else { Ok(archive) }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.file_names().flatten().map(String::from).collect()
+    }
+
+    /// A member as a stream, so that its header can be checked before the rest is unpacked.
+    pub fn member(&mut self, name: &str) -> Result<impl Read> {
+        let member = self.0.by_name(name).map_err(damaged)?;
+        check_size(member.size())?;
+        Ok(member)
+    }
+}
+
+/// Reads a stream to its end. Memory grows with what it really holds, not with what a header claims.
+pub fn unpack(stream: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    stream.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(damaged)?;
+    check_size(bytes.len() as u64)?;
+    Ok(bytes)
+}
+
+pub fn check_size(bytes: u64) -> Result<()> {
+    ensure!(bytes <= MAX_BYTES, "{bytes} bytes pass the limit of {} GiB for one file; split it", MAX_BYTES >> 30);
+    Ok(())
+}
+
+fn workbook() -> Error {
+    invalid!("Excel workbooks are not read; save the sheet as \"CSV UTF-8\"")
+}
+
+/// Runs another crate's parser, some of which panic on damaged input.
+pub fn guarded<T>(parse: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(parse)).unwrap_or_else(|_| Err(damaged("its structure is inconsistent")))
+}
