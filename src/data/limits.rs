@@ -15,6 +15,10 @@ pub const MAX_VALUES: usize = 1 << 30;
 pub const MAX_BYTES: u64 = 16 << 30;
 /// Steps in a window's history, and in its horizon.
 pub const MAX_WINDOW: usize = 10_000;
+/// Operations in a pickle. An array takes a few dozen, whatever its size.
+pub const MAX_PICKLE_OPERATIONS: usize = 10_000_000;
+/// Levels of modules and dicts in a checkpoint.
+pub const MAX_NESTING: usize = 64;
 /// Chebyshev terms.
 pub const MAX_TERMS: usize = 64;
 
