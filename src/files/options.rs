@@ -36,8 +36,6 @@ pub struct SeriesOptions {
     pub date_order: Option<DateOrder>,
     /// How to read a number like `1,234`.
     pub decimal: Option<DecimalMark>,
-    /// Skips a last row that is cut short, as in a file still being written, instead of refusing the file.
-    pub allow_cut_off: bool,
 }
 
 /// How to read a graph. The default works everything out from the file.

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use self::links::Links;
 use self::places::Places;
-use super::GraphOptions;
 use super::ids::read_ids;
 use super::numpy::{Npz, read_npy};
+use super::pickle::Pickle;
 use super::source::{Format, decode, read_with};
+use super::{GraphOptions, pygt};
 use crate::Result;
 use crate::data::series::is_numbered;
 use crate::data::{Graph, Notes};
@@ -87,6 +88,26 @@ fn parse(bytes: &[u8], sensors: &[String], options: &GraphOptions) -> Result<Net
         Format::Text => return delimited::read(decode(bytes)?, sensors, options),
         Format::Npy => Links::from_matrix(read_npy(bytes)?, None)?,
         Format::Zip => Links::from_matrix(Npz::open(bytes)?.read(None)?, None)?,
-        _ => return Err(invalid!("graphs are not read from HDF5 or Parquet; save it as CSV or .npy")),
+        Format::Pickle => from_pickle(bytes)?,
+        Format::Json => {
+            let dataset = pygt::Dataset::parse(bytes)?;
+            Links { edges: dataset.edges, ..Links::among(&dataset.ids)? }
+        }
+        Format::Hdf5 | Format::Parquet => {
+            return Err(invalid!("graphs are not read from HDF5 or Parquet; save it as CSV or .npy"));
+        }
     }))
+}
+
+/// DCRNN's `[ids, index of each id, matrix]`, or a matrix alone.
+fn from_pickle(mut bytes: &[u8]) -> Result<Links> {
+    let pickle = Pickle::parse(&mut bytes)?;
+    let parts = match pickle.list(pickle.root) {
+        Some(&[ids, _, matrix]) => pickle.labels(ids).map(Some).zip(pickle.array(matrix)),
+        _ => pickle.array(pickle.root).map(|matrix| (None, matrix)),
+    };
+    let (ids, matrix) = parts.ok_or_else(|| {
+        invalid!("the pickle holds neither a matrix nor [ids, indices, matrix]; save the matrix as .npy")
+    })?;
+    Links::from_matrix(matrix, ids.as_deref())
 }

@@ -122,7 +122,7 @@ impl Reader<'_> {
             if self.is_filler(&record) {
                 continue;
             }
-            if record.len() < self.table.width && self.options.allow_cut_off && self.table.is_finished(&records) {
+            if record.len() < self.table.width && self.table.is_finished(&records) {
                 return Ok((block, Some(format!("Line {line}, the last, is cut short and is skipped."))));
             }
             self.table.check_width(line, &record)?;

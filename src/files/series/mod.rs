@@ -4,17 +4,19 @@ mod axis;
 mod block;
 mod columns;
 mod delimited;
+mod hdf5;
 mod join;
+mod parquet;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use self::block::Block;
 use self::join::{SeriesFile, join};
-use super::SeriesOptions;
 use super::ids::read_ids;
 use super::numpy::{Npz, read_npy};
-use super::source::{Format, decode, in_file, read_with};
+use super::source::{Format, decode, guarded, in_file, read_with};
+use super::{SeriesOptions, pygt};
 use crate::data::series::is_numbered;
 use crate::data::{Interval, Notes, Series, listed};
 use crate::error::{ensure, invalid};
@@ -52,7 +54,18 @@ fn read_file(path: &Path, options: &SeriesOptions, notes: &mut Notes) -> Result<
             Format::Text => delimited::read(decode(&bytes)?, options, notes)?,
             Format::Npy => vec![Block::from_array(read_npy(&bytes[..])?)?],
             Format::Zip => vec![read_npz(path, &bytes, options)?],
-            _ => return Err(invalid!("a pickle is not read as a series; save the readings as CSV, HDF5 or .npz")),
+            Format::Hdf5 => vec![guarded(|| hdf5::read(bytes, options))?],
+            Format::Parquet => vec![guarded(|| parquet::read(bytes, options, notes))?],
+            Format::Json => {
+                let dataset = pygt::Dataset::parse(&bytes)?;
+                vec![Block {
+                    ids: dataset.ids.into_iter().collect(),
+                    ..Block::from_array(dataset.readings.into_dyn())?
+                }]
+            }
+            Format::Pickle => {
+                return Err(invalid!("a pickle is not read as a series; save the readings as CSV, HDF5 or .npz"));
+            }
         };
         blocks.retain(|block| !block.values.is_empty());
         ensure!(!blocks.is_empty(), "there are no rows of readings");
