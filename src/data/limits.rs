@@ -13,11 +13,19 @@ pub const MAX_STEPS: usize = 20_000_000;
 pub const MAX_VALUES: usize = 1 << 30;
 /// Bytes in one file, after unpacking.
 pub const MAX_BYTES: u64 = 16 << 30;
+/// Bytes that any file may unpack to, however small it is.
+pub const HARMLESS_BYTES: u64 = 256 << 20;
+/// Past those, how many times its own size a header may claim that a file holds.
+pub const MAX_EXPANSION: u64 = 2000;
+/// The same for gzip, which states no size and so can only be stopped on the way. Tables of readings reach 20.
+pub const MAX_GZIP_EXPANSION: u64 = 100;
 /// Steps in a window's history, and in its horizon.
 pub const MAX_WINDOW: usize = 10_000;
 /// Operations in a pickle. An array takes a few dozen, whatever its size.
-pub const MAX_PICKLE_OPERATIONS: usize = 10_000_000;
-/// Levels of modules and dicts in a checkpoint.
+pub const MAX_PICKLE_OPERATIONS: usize = 1_000_000;
+/// Bytes in a name or id in a pickle.
+pub const MAX_NAME_BYTES: usize = 500;
+/// Levels of modules and dicts in a checkpoint, and axes of a pickled array.
 pub const MAX_NESTING: usize = 64;
 /// Chebyshev terms.
 pub const MAX_TERMS: usize = 64;

@@ -25,7 +25,7 @@ const LEARNING_RATE: f32 = 0.1;
 /// A vector for each node, as `(nodes, dimensions)`, such that nodes close along the graph's edges get similar ones.
 pub fn node2vec(graph: &Graph, dimensions: usize, seed: u64) -> Array2<f32> {
     let mut rng = Pcg64::seed_from_u64(seed);
-    let corpus = Corpus::new(graph, rng.random());
+    let corpus = Corpus::new(&graph.symmetrised(), rng.random());
     let spread = 1.0 / (dimensions as f32).sqrt();
     let mut random_table =
         || Array2::from_shape_simple_fn((graph.nodes(), dimensions), || rng.random_range(-spread..=spread));

@@ -66,6 +66,10 @@ impl Time {
         Self { wall: self.wall.saturating_add(seconds), ..self }
     }
 
+    pub(crate) fn from_pieces(pieces: &Pieces) -> Result<Self> {
+        Self::new(pieces.date().to_datetime(pieces.time().unwrap_or_default()), pieces.to_numeric_offset())
+    }
+
     pub(crate) fn has_offset(self) -> bool {
         self.offset.is_some()
     }
@@ -88,7 +92,7 @@ impl FromStr for Time {
     fn from_str(text: &str) -> Result<Self> {
         let pieces = Pieces::parse(text.trim())
             .map_err(|_| invalid!("{text:?} is not a time; write it like \"2016-07-01 00:00\""))?;
-        Self::new(pieces.date().to_datetime(pieces.time().unwrap_or_default()), pieces.to_numeric_offset())
+        Self::from_pieces(&pieces)
     }
 }
 

@@ -9,11 +9,14 @@ use super::element::Element;
 use super::pickle::{Id, Pickle, Value};
 use super::source::{Archive, Format, damaged, read_with, unpack};
 use crate::Result;
-use crate::data::limits::{MAX_NESTING, MAX_VALUES, count_values};
+use crate::data::limits::{MAX_NAME_BYTES, MAX_NESTING, MAX_VALUES, count_values};
 use crate::error::{ensure, invalid};
 
 /// The dicts in which a module keeps what its state dict lists under the module's own name.
 const MODULE_FIELDS: [&str; 3] = ["_parameters", "_buffers", "_modules"];
+
+/// How many tensors may share each stored value, on average, as tied weights do.
+const MAX_SHARING: usize = 16;
 
 /// The values of each storage, by its key.
 type Storages = HashMap<String, Vec<f32>>;
@@ -29,7 +32,8 @@ pub fn read_checkpoint(path: &Path) -> Result<BTreeMap<String, ArrayD<f32>>> {
             Format::Pickle => open_legacy(&bytes)?,
             _ => return Err(not_a_checkpoint()),
         };
-        let mut walk = Walk { pickle: &pickle, storages, visited: HashSet::new(), tensors: BTreeMap::new(), values: 0 };
+        let room = (MAX_SHARING * storages.values().map(Vec::len).sum::<usize>()).min(MAX_VALUES);
+        let mut walk = Walk { pickle: &pickle, storages, visited: HashSet::new(), tensors: BTreeMap::new(), room };
         walk.visit(pickle.root, "", 0)?;
         ensure!(!walk.tensors.is_empty(), "the checkpoint holds no tensors; save the model's state_dict()");
         Ok(walk.tensors)
@@ -99,13 +103,14 @@ struct Walk<'a> {
     storages: Storages,
     visited: HashSet<Id>,
     tensors: BTreeMap<String, ArrayD<f32>>,
-    /// Tensors can share a storage, so their total is not bounded by the file's size.
-    values: usize,
+    /// Values that may still be copied. Tensors can share a storage, so the file's size does not bound them.
+    room: usize,
 }
 
 impl Walk<'_> {
     fn visit(&mut self, id: Id, name: &str, depth: usize) -> Result<()> {
         ensure!(depth <= MAX_NESTING, "the checkpoint is nested more than {MAX_NESTING} deep; save the state_dict()");
+        ensure!(name.len() <= MAX_NAME_BYTES, "the name {name:.40}... is over {MAX_NAME_BYTES} bytes long; shorten it");
         let pickle = self.pickle;
         match pickle.call(id) {
             Some(("_rebuild_parameter" | "_rebuild_parameter_with_state", &[tensor, ..])) => {
@@ -114,15 +119,15 @@ impl Walk<'_> {
             Some(("_rebuild_tensor" | "_rebuild_tensor_v2", arguments)) => {
                 let view = view(pickle, &self.storages, arguments)
                     .ok_or_else(|| damaged(format!("{name} does not fit its storage")))?;
-                self.values += view.len();
-                ensure!(self.values <= MAX_VALUES, "the tensors pass the limit of {MAX_VALUES} values");
+                ensure!(view.len() <= self.room, "the tensors pass the limit on values; save the state_dict() alone");
+                self.room -= view.len();
                 self.tensors.insert(name.into(), view.as_standard_layout().into_owned());
                 Ok(())
             }
             _ => {
                 let Some(object) = pickle.object(id).filter(|_| self.visited.insert(id)) else { return Ok(()) };
-                let attributes =
-                    object.state.and_then(|state| pickle.object(state)).map_or(&[][..], |state| &state.items);
+                let state = object.state.filter(|&state| self.visited.insert(state));
+                let attributes = state.and_then(|state| pickle.object(state)).map_or(&[][..], |state| &state.items);
                 for &(key, value) in object.items.iter().chain(attributes) {
                     let name = match pickle.label(key) {
                         Some(key) if MODULE_FIELDS.contains(&key.as_str()) => name.into(),

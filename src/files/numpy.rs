@@ -14,6 +14,8 @@ use crate::error::{ensure, invalid};
 
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: usize = 10_000;
+/// A multiple of every element's size.
+const PIECE_BYTES: u64 = 1 << 16;
 
 /// Reads an array of any numeric type, byte order and memory order.
 pub fn read_npy(mut stream: impl Read) -> Result<ArrayD<f32>> {
@@ -30,8 +32,11 @@ pub fn read_npy(mut stream: impl Read) -> Result<ArrayD<f32>> {
     let element = Element::from_numpy(&name.to_string())?;
     let shape: Vec<usize> = header.shape().iter().map(|&length| length as usize).collect();
     let count = count_values(&shape)?;
-    let bytes = unpack(stream)?;
-    let values = element.decode(&bytes)?;
+    // Piece by piece, so that memory grows with what the file really holds.
+    let (mut stream, mut values) = (stream.take(count as u64 * element.size as u64 + 8), Vec::new());
+    while let piece @ [_, ..] = &unpack(stream.by_ref().take(PIECE_BYTES))?[..] {
+        values.extend(element.decode(piece)?);
+    }
     ensure!(values.len() == count, "the file is damaged or cut off: it has {} of {count} values", values.len());
     ArrayD::from_shape_vec(IxDyn(&shape).set_f(header.order() == Order::Fortran), values).map_err(damaged)
 }
@@ -48,6 +53,10 @@ impl<'a> Npz<'a> {
         let keys: Vec<_> =
             archive.names().iter().filter_map(|name| name.strip_suffix(".npy")).map(String::from).collect();
         ensure!(!keys.is_empty(), "this zip file holds no NumPy arrays; unpack it and name the file inside");
+        ensure!(
+            !keys.iter().any(|key| key == "format") || !keys.iter().any(|key| key == "shape"),
+            "this is a SciPy sparse matrix; save its toarray() as .npy, or its entries as from,to,weight rows"
+        );
         Ok(Self { archive, keys })
     }
 

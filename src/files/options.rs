@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::text::is_missing;
 use crate::data::{Interval, Time};
 
 /// How to read a series. The default works everything out from the files.
@@ -36,6 +37,13 @@ pub struct SeriesOptions {
     pub date_order: Option<DateOrder>,
     /// How to read a number like `1,234`.
     pub decimal: Option<DecimalMark>,
+}
+
+impl SeriesOptions {
+    /// Whether a cell stands for a missing reading, in a usual spelling or the user's own.
+    pub(super) fn is_missing(&self, cell: &str) -> bool {
+        is_missing(cell) || self.missing.iter().any(|word| word == cell.trim())
+    }
 }
 
 /// How to read a graph. The default works everything out from the file.
@@ -80,4 +88,10 @@ pub enum DecimalMark {
     Point,
     /// `1.234,5`.
     Comma,
+}
+
+impl DecimalMark {
+    pub(super) fn letter(self) -> char {
+        if self == Self::Point { '.' } else { ',' }
+    }
 }

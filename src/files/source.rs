@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::fs;
-use std::io::{Cursor, Read};
+use std::fs::{self, File};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
+use rayon::prelude::*;
 use zip::ZipArchive;
 
-use crate::data::limits::MAX_BYTES;
+use crate::data::limits::{HARMLESS_BYTES, MAX_BYTES, MAX_EXPANSION, MAX_GZIP_EXPANSION};
 use crate::error::{ensure, invalid};
 use crate::{Error, Result};
 
@@ -34,7 +35,11 @@ impl Format {
             [b'P', b'K', 3, 4, ..] => Self::Zip,
             [0x89, b'H', b'D', b'F', ..] => Self::Hdf5,
             [b'P', b'A', b'R', b'1', 0x15, ..] => Self::Parquet,
-            [0x80, 2..=5, ..] | [b'(', b'l' | b'd', b'p', b'0' | b'1', ..] => Self::Pickle,
+            [0x80, 2..=5, ..] | [b'(', b'l' | b'd', b'p', b'0' | b'1', ..] | [b']', b'q', ..] => Self::Pickle,
+            _ if bytes.starts_with(b"cnumpy.") => Self::Pickle,
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+                return Err(invalid!("of packed files only gzip is read; unpack it first"));
+            }
             [0xd0, 0xcf, 0x11, 0xe0, ..] => return Err(workbook()),
             _ if bytes.starts_with(b"MATLAB ") => {
                 return Err(invalid!("MATLAB files are not read; save it as .npy or CSV"));
@@ -49,9 +54,46 @@ impl Format {
 pub fn read_with<T>(path: &Path, parse: impl FnOnce(Vec<u8>) -> Result<T>) -> Result<T> {
     let size = fs::metadata(path).map_err(Error::io(path))?.len();
     check_size(size).map_err(in_file(path))?;
-    let bytes = fs::read(path).map_err(Error::io(path))?;
-    let bytes = if bytes.starts_with(&[0x1f, 0x8b]) { unpack(MultiGzDecoder::new(&bytes[..])) } else { Ok(bytes) };
+    let bytes = read_bytes(path, size as usize).map_err(Error::io(path))?;
+    let bytes = if bytes.starts_with(&[0x1f, 0x8b]) { gunzip(&bytes) } else { Ok(bytes) };
     bytes.and_then(parse).map_err(in_file(path))
+}
+
+/// Large files are read in parallel, because touching fresh memory takes longer than parsing what is put in it.
+fn read_bytes(path: &Path, size: usize) -> io::Result<Vec<u8>> {
+    const PIECE: usize = 4 << 20;
+    if size <= PIECE {
+        // A pipe has no size, and may have no end.
+        let mut bytes = Vec::with_capacity(size);
+        return File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes).map(|_| bytes);
+    }
+    // Zeroed memory is only to be had from a call that aborts when there is none.
+    Vec::<u8>::new().try_reserve_exact(size)?;
+    let mut bytes = vec![0; size];
+    bytes.par_chunks_mut(PIECE).enumerate().try_for_each(|(index, piece)| {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start((index * PIECE) as u64))?;
+        file.read_exact(piece)
+    })?;
+    Ok(bytes)
+}
+
+fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {
+    let most = most_unpacked(packed.len(), MAX_GZIP_EXPANSION);
+    let bytes = unpack(MultiGzDecoder::new(packed).take(most + 1))?;
+    ensure!(bytes.len() as u64 <= most, "it unpacks to over {MAX_GZIP_EXPANSION} times its size; gunzip it first");
+    Ok(bytes)
+}
+
+fn most_unpacked(packed: usize, expansion: u64) -> u64 {
+    (packed as u64).saturating_mul(expansion).max(HARMLESS_BYTES)
+}
+
+/// Refuses a header that claims more bytes than the limit, or than a file of `file_size` could unpack to.
+pub fn check_claim(claimed: u64, file_size: usize) -> Result<()> {
+    check_size(claimed)?;
+    let is_credible = claimed <= most_unpacked(file_size, MAX_EXPANSION);
+    if is_credible { Ok(()) } else { Err(damaged(format!("its {file_size} bytes claim to hold {claimed}"))) }
 }
 
 /// Makes a complaint about data into one about the file that it came from.
@@ -70,7 +112,8 @@ pub fn damaged(cause: impl Display) -> Error {
 /// Decodes UTF-8, or UTF-16 with a byte-order mark.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     let (text, malformed) = text(bytes);
-    if malformed || text.contains('\0') {
+    // Binary files show themselves early. A later NUL is refused with its cell.
+    if malformed || text.bytes().take(1 << 16).any(|byte| byte == 0) {
         let line = text.split(['\u{fffd}', '\0']).next().map_or(0, |before| before.matches('\n').count()) + 1;
         return Err(invalid!("line {line} is not UTF-8 text; if the file is a table, save it as \"CSV UTF-8\""));
     }
@@ -106,12 +149,15 @@ impl<'a> Archive<'a> {
 /// Reads a stream to its end. Memory grows with what it really holds, not with what a header claims.
 pub fn unpack(stream: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    stream.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(damaged)?;
+    stream.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| match cause.kind() {
+        io::ErrorKind::OutOfMemory => invalid!("it does not fit in memory once unpacked; use a part of it"),
+        _ => damaged(cause),
+    })?;
     check_size(bytes.len() as u64)?;
     Ok(bytes)
 }
 
-pub fn check_size(bytes: u64) -> Result<()> {
+fn check_size(bytes: u64) -> Result<()> {
     ensure!(bytes <= MAX_BYTES, "{bytes} bytes pass the limit of {} GiB for one file; split it", MAX_BYTES >> 30);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Graphs in delimited text: edge lists, matrices and coordinates.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use csv::StringRecord;
 use indexmap::IndexSet;
@@ -9,31 +10,33 @@ use super::Network;
 use super::links::{Labels, Links};
 use super::places::Places;
 use crate::Result;
-use crate::data::Edge;
 use crate::data::series::numbered;
+use crate::data::{Edge, Notes};
 use crate::error::{ensure, invalid};
 use crate::files::ids::SENSOR_NAMES;
-use crate::files::text::{Row, Table, find_column, find_decimal_mark, is_missing, is_number, parse_number, plain_name};
+use crate::files::text::{
+    Row, Table, any_number, find_column, find_decimal_mark, is_missing, is_number, parse_number, plain_name,
+};
 use crate::files::{DecimalMark, EdgeValues, GraphOptions};
 
-const FROM: &[&str] =
-    &["from", "source", "src", "originid", "origin", "fromid", "fromnode", "fromsensor", "sourceid", "u"];
-const TO: &[&str] =
-    &["to", "target", "dst", "destinationid", "destination", "toid", "tonode", "tosensor", "targetid", "v"];
+/// How the names of an edge's two columns start. They end alike, as in `from_station` and `to_station`.
+const FROM: &[&str] = &["from", "source", "src", "origin", "start", "upstream", "u"];
+const TO: &[&str] = &["to", "target", "dst", "destination", "dest", "end", "downstream", "v"];
 /// Parts of a name that mark its column as distances.
 const DISTANCE: &[&str] = &["dist", "cost", "length", "km", "mile", "meter", "metre"];
 const LATITUDE: &[&str] = &["latitude", "lat", "y"];
 const LONGITUDE: &[&str] = &["longitude", "lon", "lng", "long", "x"];
 
 /// Tells which of the three a table is, and reads it. `sensors` helps to tell a header from a first edge.
-pub fn read(text: Cow<str>, sensors: &[String], options: &GraphOptions) -> Result<Network> {
+pub fn read(text: Cow<str>, sensors: &[String], options: &GraphOptions, notes: &mut Notes) -> Result<Network> {
     let table = Table::new(text)?;
+    table.note_footer(notes);
     let reader = Reader { table: &table, options };
     let (first, width) = (&table.sample[0], table.width);
     let column = |names| find_column(&first.cells, names);
     let is_numeric = |column: usize| table.sample.last().is_some_and(|row| is_number(row.cell(column)));
 
-    if let Some((from, to)) = column(FROM).zip(column(TO)).filter(|_| !has_row_labels(&table)) {
+    if let Some((from, to)) = end_columns(&first.cells).filter(|_| !has_row_labels(&table)) {
         let others = || (0..width).filter(|&column| column != from && column != to);
         let mentions =
             |column: usize, parts: &[&str]| parts.iter().any(|part| plain_name(first.cell(column)).contains(part));
@@ -49,6 +52,10 @@ pub fn read(text: Cow<str>, sensors: &[String], options: &GraphOptions) -> Resul
     if let Some((latitude, longitude)) = column(LATITUDE).zip(column(LONGITUDE)).filter(|_| !has_row_labels(&table)) {
         return reader.places(1, Some(id).filter(|id| ![latitude, longitude].contains(id)), [latitude, longitude]);
     }
+    ensure!(
+        column(&["latitude", "longitude"]).is_none(),
+        "positions need both a latitude and a longitude; add the other column"
+    );
     if let Some(coordinates) = column(&["coordinates"]) {
         return geojson_places(&table.rows()[1..], id, coordinates);
     }
@@ -62,20 +69,33 @@ pub fn read(text: Cow<str>, sensors: &[String], options: &GraphOptions) -> Resul
     let is_node =
         |cell: &String| sensors.contains(cell) || table.sample[1..].iter().any(|row| row.cells.contains(cell));
     let is_name = |cell: &String| !is_number(cell) && !is_node(cell);
-    let skip =
-        usize::from(if width == 3 { !is_number(first.cell(2)) } else { first.cells.iter().take(2).all(is_name) });
-    let is_fraction = |row: &Row| {
-        is_number(row.cell(1))
-            && row
-                .cell(1)
-                .trim_end_matches('0')
-                .rsplit_once(['.', ','])
-                .is_some_and(|(_, digits)| digits.parse::<u64>().is_ok())
+    let has_header = first.cells.iter().take(2).all(is_name) && !is_number(first.cell(2));
+    let skip = usize::from(has_header);
+    let has_fractions = |column: usize| {
+        let is_fraction = |cell: &str| any_number(cell).is_some_and(|number| number.fract() != 0.0);
+        let is_sensor = |cell: &str| sensors.iter().any(|id| id == cell);
+        table.sample.iter().map(|row| row.cell(column)).any(|cell| is_fraction(cell) && !is_sensor(cell))
     };
-    if width == 3 && table.sample[skip..].iter().any(|row| is_fraction(row) && !sensors.contains(&row.cells[1])) {
-        return reader.places(skip, Some(0), [1, 2]);
+    match (width, has_fractions(0), has_fractions(1)) {
+        (2, true, true) => reader.places(skip, None, [0, 1]),
+        (3, false, true) => reader.places(skip, Some(0), [1, 2]),
+        (_, false, false) => reader.edges(skip, [0, 1], (width == 3).then_some(2)),
+        _ => Err(invalid!("the columns are not evident; head them from,to,weight or id,latitude,longitude")),
     }
-    reader.edges(skip, [0, 1], (width == 3).then_some(2))
+}
+
+/// The columns of an edge's ends. Of several pairs, such as `from` and `from_name`, the one with the shortest names.
+fn end_columns(header: &[String]) -> Option<(usize, usize)> {
+    let endings = |starts: &[&str]| -> BTreeMap<String, usize> {
+        let of_column = |(name, column): (&String, usize)| {
+            let name = plain_name(name);
+            starts.iter().filter_map(|start| Some((name.strip_prefix(start)?.into(), column))).collect::<Vec<_>>()
+        };
+        header.iter().zip(0..).flat_map(of_column).collect()
+    };
+    let (from, to) = (endings(FROM), endings(TO));
+    let pairs = from.iter().filter_map(|(ending, &from)| Some((ending.len(), (from, *to.get(ending)?))));
+    pairs.min().map(|(_, pair)| pair)
 }
 
 /// Whether the first column repeats the header, as in a matrix labelled on both sides.

@@ -123,9 +123,11 @@ impl Links {
     /// The sensor that each label stands for.
     fn find_nodes(&self, sensors: &[String], notes: &mut Notes) -> Result<Vec<Option<u32>>> {
         let (labels, count): (Vec<&String>, _) = (self.labels.iter().collect(), sensors.len());
-        let node_of: HashMap<&String, u32> = sensors.iter().zip(0..).collect();
-        let by_id: Vec<Option<u32>> = labels.iter().map(|label| node_of.get(label).copied()).collect();
-        let unknown: Vec<&String> = labels.iter().copied().filter(|label| !node_of.contains_key(label)).collect();
+        let mut node_of: HashMap<String, u32> = sensors.iter().map(|id| without_point(id)).zip(0..).collect();
+        node_of.extend(sensors.iter().cloned().zip(0..));
+        let node = |label: &String| node_of.get(label).or_else(|| node_of.get(&without_point(label))).copied();
+        let by_id: Vec<Option<u32>> = labels.iter().copied().map(node).collect();
+        let unknown: Vec<&String> = labels.iter().copied().filter(|label| node(label).is_none()).collect();
         let in_order = || (0..count as u32).map(Some).collect();
 
         if self.kind == Labels::Positions {
@@ -176,4 +178,10 @@ impl Links {
         };
         self.labels.iter().map(index).collect()
     }
+}
+
+/// An id that passed through a column of floats, such as `767541.0` or `7.67541e+05`, as it was before.
+fn without_point(id: &str) -> String {
+    let whole = id.parse::<f64>().ok().filter(|number| id.contains('.') && number.fract() == 0.0);
+    whole.map_or_else(|| id.into(), |number| number.to_string())
 }

@@ -39,7 +39,7 @@ enum Network {
 pub fn read_graph(path: &Path, sensors: &[String], options: &GraphOptions, notes: &mut Notes) -> Result<GraphFile> {
     let listed_ids = options.ids.as_deref().map(read_ids).transpose()?;
     read_with(path, |bytes| {
-        let (mut links, places) = match parse(&bytes, sensors, options)? {
+        let (mut links, places) = match parse(&bytes, sensors, options, notes)? {
             Network::Links(links) => (links, None),
             Network::Places(places) => (Links::among(&places.ids)?, Some(places)),
         };
@@ -68,12 +68,19 @@ pub fn read_graph(path: &Path, sensors: &[String], options: &GraphOptions, notes
             links.edges = places.nearest(&nodes, notes)?;
         }
         let pairs = links.weigh(options.edge_values, notes)?;
+        if pairs == 0 {
+            notes.push("No edge of the graph joins two of the sensors. Check that it is this network's.".into());
+        }
         Ok(GraphFile { graph: Graph::new(ids.len(), links.edges)?, ids, pairs })
     })
 }
 
 /// The file that holds the graph of a series, in the formats that keep the two together.
 pub fn companion_graph(series: &Path) -> Option<PathBuf> {
+    if let Ok(folder) = series.read_dir() {
+        let files = folder.flatten().map(|entry| entry.path());
+        return companion_graph(&files.filter(|path| path.extension() == Some("dyna".as_ref())).min()?);
+    }
     match series.extension()?.to_str()? {
         "json" => Some(series.into()),
         "dyna" => {
@@ -83,9 +90,9 @@ pub fn companion_graph(series: &Path) -> Option<PathBuf> {
     }
 }
 
-fn parse(bytes: &[u8], sensors: &[String], options: &GraphOptions) -> Result<Network> {
+fn parse(bytes: &[u8], sensors: &[String], options: &GraphOptions, notes: &mut Notes) -> Result<Network> {
     Ok(Network::Links(match Format::of(bytes)? {
-        Format::Text => return delimited::read(decode(bytes)?, sensors, options),
+        Format::Text => return delimited::read(decode(bytes)?, sensors, options, notes),
         Format::Npy => Links::from_matrix(read_npy(bytes)?, None)?,
         Format::Zip => Links::from_matrix(Npz::open(bytes)?.read(None)?, None)?,
         Format::Pickle => from_pickle(bytes)?,

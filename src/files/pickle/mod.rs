@@ -5,7 +5,7 @@ mod machine;
 use ndarray::{ArrayD, IxDyn, ShapeBuilder};
 
 use super::element::Element;
-use crate::data::limits::count_values;
+use crate::data::limits::{MAX_NAME_BYTES, MAX_NESTING, count_values};
 
 /// A value's place in its pickle. Values refer to each other by place, so sharing and cycles cost nothing.
 pub type Id = usize;
@@ -47,10 +47,11 @@ impl Pickle {
         if let Value::Int(value) = self.values[id] { Some(value) } else { None }
     }
 
+    /// A short string. Values can be shared, so a long one could be made to cost its length many times over.
     pub fn text(&self, id: Id) -> Option<&str> {
         match &self.values[id] {
-            Value::Text(text) | Value::Global(text) => Some(text),
-            Value::Bytes(bytes) => str::from_utf8(bytes).ok(),
+            Value::Text(text) | Value::Global(text) if text.len() <= MAX_NAME_BYTES => Some(text),
+            Value::Bytes(bytes) if bytes.len() <= MAX_NAME_BYTES => str::from_utf8(bytes).ok(),
             _ => None,
         }
     }
@@ -69,7 +70,11 @@ impl Pickle {
     }
 
     pub fn sizes(&self, id: Id) -> Option<Vec<usize>> {
-        self.list(id)?.iter().map(|&item| self.int(item)?.try_into().ok()).collect()
+        self.list(id)
+            .filter(|axes| axes.len() <= MAX_NESTING)?
+            .iter()
+            .map(|&item| self.int(item)?.try_into().ok())
+            .collect()
     }
 
     pub fn object(&self, id: Id) -> Option<&Object> {
@@ -99,7 +104,8 @@ impl Pickle {
             (Value::Bytes(bytes), _) => element.decode(bytes),
             // Before protocol 3, Python 3 writes bytes as Latin-1 text to be encoded.
             (_, Some(("encode", &[text, _]))) => {
-                element.decode(&self.text(text)?.chars().map(|letter| letter as u8).collect::<Vec<_>>())
+                let Value::Text(text) = &self.values[text] else { return None };
+                element.decode(&text.chars().map(|letter| letter as u8).collect::<Vec<_>>())
             }
             _ => return None,
         };

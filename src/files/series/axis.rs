@@ -8,8 +8,8 @@ use crate::Result;
 use crate::data::{Notes, Time, Timeline};
 use crate::error::{ensure, invalid};
 use crate::files::source::in_file;
-use crate::files::text::{from_unix_time, parse_number, parse_stamp};
-use crate::files::{DateOrder, DecimalMark, SeriesOptions};
+use crate::files::text::{any_number, from_unix_time, parse_stamp};
+use crate::files::{DateOrder, SeriesOptions};
 
 /// A time as written, and where.
 pub struct Stamp<'a> {
@@ -74,8 +74,7 @@ impl Stamp<'_> {
 
 /// The stamps as numbers, if all are too small to be dates or Unix times.
 fn small_numbers(stamps: &[Stamp]) -> Option<Vec<f64>> {
-    let number = |text| parse_number(text, DecimalMark::Point).or(parse_number(text, DecimalMark::Comma));
-    stamps.iter().map(|stamp| number(stamp.text).filter(|number| (0.0..1e7).contains(number))).collect()
+    stamps.iter().map(|stamp| any_number(stamp.text).filter(|number| (0.0..1e7).contains(number))).collect()
 }
 
 /// Spreadsheets count days from 30 December 1899.
@@ -90,7 +89,8 @@ fn parse_all(stamps: &[Stamp], order: Option<DateOrder>) -> Result<Vec<Time>> {
         let times: Vec<Option<Time>> = stamps.par_iter().map(|stamp| parse_stamp(stamp.text, order)).collect();
         times.into_iter().enumerate().map(|(index, time)| time.ok_or(index)).collect()
     };
-    if let Some(order) = order {
+    let starts_with_year = |stamp: &Stamp| stamp.text.bytes().take_while(u8::is_ascii_digit).count() >= 4;
+    if let Some(order) = order.or(stamps.iter().all(starts_with_year).then_some(DateOrder::DayFirst)) {
         return parse(order).map_err(|index| stamps[index].refusal());
     }
     let span = |times: &[Time]| {

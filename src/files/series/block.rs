@@ -1,4 +1,4 @@
-//! Readings as one file, or one stretch of a file, holds them.
+//! Readings as one file holds them.
 
 use indexmap::{IndexMap, IndexSet};
 use ndarray::{ArrayD, Axis, Ix3};
@@ -48,16 +48,17 @@ impl Block {
         })?;
         let (steps, sensors, channels) = array.dim();
         Series::check_size(steps, sensors.max(channels))?;
+        let in_order = if array.is_standard_layout() { array } else { array.as_standard_layout().into_owned() };
         Ok(Self {
             ids: numbered(sensors).into_iter().collect(),
             channels: numbered(channels),
             rows: (0..steps as u32).map(|step| (step, 0)).collect(),
-            values: array.as_slice().map_or_else(|| array.iter().copied().collect(), <[f32]>::to_vec),
+            values: in_order.into_raw_vec_and_offset().0,
             ..Self::default()
         })
     }
 
-    /// Starts a row, whose readings the caller then appends to `values`.
+    /// Starts a row, whose readings the caller then adds to `values`.
     pub fn start_row(&mut self, line: usize, stamp: Option<&str>, sensor: Option<&str>) {
         let step = stamp.map_or(self.rows.len(), |stamp| {
             self.stamps.get_index_of(stamp).unwrap_or_else(|| self.stamps.insert_full(stamp.into(), line).0)
@@ -65,6 +66,23 @@ impl Block {
         let sensor =
             sensor.map_or(0, |id| self.ids.get_index_of(id).unwrap_or_else(|| self.ids.insert_full(id.into()).0));
         self.rows.push((step as u32, sensor as u32));
+    }
+
+    /// Starts the rows of a block that was read from further down the same table.
+    pub fn append_labels(&mut self, later: Self) {
+        let place = |(stamp, line)| {
+            let entry = self.stamps.entry(stamp);
+            let place = entry.index() as u32;
+            entry.or_insert(line);
+            place
+        };
+        let stamps: Vec<u32> = later.stamps.into_iter().map(place).collect();
+        let sensors: Vec<u32> = later.ids.into_iter().map(|id| self.ids.insert_full(id).0 as u32).collect();
+        let earlier_rows = self.rows.len() as u32;
+        let renumber = |(stamp, sensor): (u32, u32)| {
+            (stamps.get(stamp as usize).copied().unwrap_or(earlier_rows + stamp), sensors[sensor as usize])
+        };
+        self.rows.extend(later.rows.into_iter().map(renumber));
     }
 
     pub fn has_times(&self) -> bool {

@@ -13,7 +13,7 @@ use crate::error::{ensure, invalid};
 use crate::files::SeriesOptions;
 use crate::files::element::Element;
 use crate::files::pickle::Pickle;
-use crate::files::source::{check_size, damaged};
+use crate::files::source::{check_claim, damaged};
 use crate::files::text::from_unix_time;
 
 const BLOSC_FILTER: u16 = 32001;
@@ -34,13 +34,8 @@ struct Frame {
 
 /// Reads a frame with a row for each time and a column for each sensor.
 pub fn read(bytes: Vec<u8>, options: &SeriesOptions) -> Result<Block> {
-    let mut filters = FilterRegistry::new();
-    filters.register(
-        BLOSC_FILTER,
-        Box::new(|_, chunk, _| {
-            blusc::convenience::blosc1_decompress(chunk).map_err(|cause| std::io::Error::other(cause).into())
-        }),
-    );
+    let (mut filters, file_size) = (FilterRegistry::new(), bytes.len());
+    filters.register(BLOSC_FILTER, Box::new(|_, chunk, _| Ok(unblosc(chunk).map_err(std::io::Error::other)?)));
     let open = OpenOptions {
         filter_registry: Some(filters),
         max_read_bytes: MAX_BYTES as usize,
@@ -50,10 +45,16 @@ pub fn read(bytes: Vec<u8>, options: &SeriesOptions) -> Result<Block> {
     let file = Hdf5File::from_vec_with_options(bytes, open).map_err(damaged)?;
     let group = find_frame(&file, options.key.as_deref())?;
     let frame = match group.dataset("table") {
-        Ok(table) => table_frame(&group, &table)?,
-        Err(_) => fixed_frame(&group)?,
+        Ok(table) => table_frame(&group, &table, file_size)?,
+        Err(_) => fixed_frame(&group, file_size)?,
     };
     frame.into_block()
+}
+
+fn unblosc(chunk: &[u8]) -> Result<Vec<u8>> {
+    let claimed = chunk.get(4..).and_then(<[u8]>::first_chunk).map_or(0, |&size| u32::from_le_bytes(size));
+    check_claim(claimed.into(), chunk.len())?;
+    blusc::convenience::blosc1_decompress(chunk).map_err(damaged)
 }
 
 fn find_frame(file: &Hdf5File, key: Option<&str>) -> Result<Group> {
@@ -65,12 +66,14 @@ fn find_frame(file: &Hdf5File, key: Option<&str>) -> Result<Group> {
             file.group(key).map_err(|_| invalid!("there is no frame {key:?}; the file has {}", listed(&names)))
         }
         (None, [_]) => Ok(frames.remove(0)),
-        (None, []) => Err(invalid!("the file holds no pandas data frame; save it with DataFrame.to_hdf, or as .npy")),
+        (None, []) => Err(invalid!(
+            "there is no pandas data frame at the top of the file; name one with --key, or save it as .npy"
+        )),
         (None, _) => Err(invalid!("the file holds several frames; choose one of {} with --key", listed(&names))),
     }
 }
 
-fn fixed_frame(group: &Group) -> Result<Frame> {
+fn fixed_frame(group: &Group, file_size: usize) -> Result<Frame> {
     let dataset = |name: &str| {
         group.dataset(name).map_err(|cause| invalid!("the frame needs one level of times and one of sensors ({cause})"))
     };
@@ -78,7 +81,8 @@ fn fixed_frame(group: &Group) -> Result<Frame> {
         let axis = dataset(name)?;
         let (kind, zone) = (text(axis.attribute("kind")), zone(axis.attribute("tz")));
         let size = axis.raw_element_size().map_err(damaged)?.max(1);
-        contents(&axis)?
+        Series::check_size(axis.shape().iter().product::<u64>() as usize, 0)?;
+        contents(&axis, file_size)?
             .chunks(size)
             .map(|cell| label(cell, axis.dtype(), &kind, zone.as_ref()))
             .collect::<Result<Vec<_>>>()
@@ -87,18 +91,18 @@ fn fixed_frame(group: &Group) -> Result<Frame> {
     let columns = |block: usize| {
         let (ids, values) = (axis(&format!("block{block}_items"))?, dataset(&format!("block{block}_values"))?);
         ensure!(values.attribute("value_type").is_err(), "{}", not_numbers(&ids));
-        Ok(Columns { values: element(values.dtype(), &ids)?.decode(&contents(&values)?)?, ids })
+        Ok(Columns { values: element(values.dtype(), &ids)?.decode(&contents(&values, file_size)?)?, ids })
     };
     Ok(Frame { groups: (0..count).map(columns).collect::<Result<_>>()?, index: axis("axis1")?, ids: axis("axis0")? })
 }
 
 /// One array of records, each an index and then the groups of columns. The names are in pickled attributes.
-fn table_frame(group: &Group, table: &Dataset) -> Result<Frame> {
+fn table_frame(group: &Group, table: &Dataset, file_size: usize) -> Result<Frame> {
     let Datatype::Compound { size: size @ 1.., fields } = table.dtype() else {
         return Err(damaged("the table has no records"));
     };
     let (index, fields) = fields.split_first().ok_or_else(|| damaged("the table has no index"))?;
-    let bytes = contents(table)?;
+    let bytes = contents(table, file_size)?;
     let cells = |offset: u32, length: usize| {
         let cell = |record| <[u8]>::get(record, offset as usize..offset as usize + length);
         bytes
@@ -138,6 +142,8 @@ impl Frame {
     fn into_block(self) -> Result<Block> {
         let (rows, width) = (self.index.len(), self.ids.len());
         Series::check_size(rows, width)?;
+        let held: usize = self.groups.iter().map(|group| group.values.len()).sum();
+        ensure!(held == rows * width, "{}", damaged("the values do not fit the axes"));
         let mut block = Block::wide(&self.ids)?;
         block.values = missing([rows, width, 1])?.into_raw_vec_and_offset().0;
         for Columns { ids, values } in self.groups.iter().filter(|group| !group.ids.is_empty()) {
@@ -154,9 +160,9 @@ impl Frame {
     }
 }
 
-fn contents(dataset: &Dataset) -> Result<Vec<u8>> {
+fn contents(dataset: &Dataset, file_size: usize) -> Result<Vec<u8>> {
     count_values(&dataset.shape().iter().map(|&length| length as usize).collect::<Vec<_>>())?;
-    check_size(dataset.raw_byte_len().map_err(damaged)? as u64)?;
+    check_claim(dataset.raw_byte_len().map_err(damaged)? as u64, file_size)?;
     dataset
         .read_raw_bytes()
         .map_err(|cause| invalid!("{cause}; the file is damaged, or needs saving with complib='zlib'"))

@@ -2,50 +2,56 @@
 
 use std::path::PathBuf;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use ndarray::Array3;
 
 use super::axis::{Axis, Stamp};
 use super::block::Block;
 use crate::Result;
-use crate::data::series::missing;
+use crate::data::limits::count_values;
+use crate::data::series::{is_numbered, missing};
 use crate::data::{Notes, Series, listed};
 use crate::error::{ensure, invalid};
 use crate::files::SeriesOptions;
-use crate::files::source::in_file;
+use crate::files::source::{damaged, in_file};
 
-/// One file's blocks, none of them empty.
+/// A series may have this many cells for each reading, once it is too large to be harmless.
+const MAX_CELLS_PER_READING: usize = 1000;
+const HARMLESS_CELLS: usize = 1 << 24;
+
+/// One file's readings, of which there is at least one.
 pub struct SeriesFile {
     pub path: PathBuf,
-    pub blocks: Vec<Block>,
+    pub block: Block,
     /// Whether steps are five minutes long when neither the file nor the user says otherwise.
     pub five_minutes_by_default: bool,
 }
 
 impl SeriesFile {
     pub fn has_times(&self) -> bool {
-        self.blocks[0].has_times()
+        self.block.has_times()
     }
 }
 
 /// Files with times may overlap, leave gaps and come in any order. Files without are laid end to end.
-pub fn join(files: &[SeriesFile], options: &SeriesOptions, notes: &mut Notes) -> Result<Series> {
-    check_alike(files)?;
-    let blocks: Vec<&Block> = files.iter().flat_map(|file| &file.blocks).collect();
-    let (axis, steps_of_stamps) =
-        if files[0].has_times() { by_time(files, options, notes)? } else { end_to_end(&blocks) };
-    let ids: IndexSet<&String> = blocks.iter().flat_map(|block| &block.ids).collect();
-    let channels = &blocks[0].channels;
-    Series::check_size(axis.steps, ids.len())?;
+pub fn join(files: Vec<SeriesFile>, options: &SeriesOptions, notes: &mut Notes) -> Result<Series> {
+    check_alike(&files)?;
+    let axis = if files[0].has_times() {
+        Axis::new(&files.iter().flat_map(stamps).collect::<Vec<_>>(), files[0].block.date_order, options, notes)?
+    } else {
+        let steps = files.iter().map(|file| file.block.rows.len()).sum();
+        Axis { timeline: None, steps, step_of: (0..steps).collect() }
+    };
+    let mut blocks: Vec<Block> = files.into_iter().map(|file| file.block).collect();
+    let ids: IndexSet<String> = blocks.iter().flat_map(|block| block.ids.clone()).collect();
+    let channels = blocks[0].channels.clone();
+    let shape = [axis.steps, ids.len(), channels.len()];
+    check_shape(shape, blocks.iter().map(|block| block.values.len()).sum())?;
 
-    let mut values = missing([axis.steps, ids.len(), channels.len()])?;
-    let mut repeats = Repeats::default();
-    for (block, steps) in blocks.iter().zip(steps_of_stamps) {
-        let sensors: Vec<usize> = block.ids.iter().filter_map(|id| ids.get_index_of(id)).collect();
-        scatter(block, &steps, &sensors, &mut values, &mut repeats);
-    }
-    repeats.report(notes)?;
-
+    let values = match &mut blocks[..] {
+        [only] if is_in_order(only, &axis) => open_gaps(std::mem::take(only), &axis, shape)?,
+        _ => scatter_all(blocks, &axis, &ids, shape, notes)?,
+    };
     let series = Series::new(values)?.with_ids(ids)?.with_channel_names(channels)?;
     match axis.timeline {
         Some(timeline) => series.with_timeline(timeline),
@@ -53,18 +59,21 @@ pub fn join(files: &[SeriesFile], options: &SeriesOptions, notes: &mut Notes) ->
     }
 }
 
+fn stamps(file: &SeriesFile) -> impl Iterator<Item = Stamp<'_>> {
+    file.block.stamps.iter().map(|(text, &line)| Stamp { text, path: &file.path, line })
+}
+
 fn check_alike(files: &[SeriesFile]) -> Result<()> {
-    let (first, model) = (&files[0], &files[0].blocks[0]);
+    let (first, model) = (&files[0], &files[0].block);
     for file in &files[1..] {
-        let (block, other) = (&file.blocks[0], first.path.display());
+        let (block, other) = (&file.block, first.path.display());
+        let (channels, expected) = (&block.channels, &model.channels);
+        // A wide table or an array does not name its channels.
+        let by_position = channels.len() == expected.len() && (is_numbered(channels) || is_numbered(expected));
         let problem = if file.has_times() != first.has_times() {
             invalid!("only one of this file and {other} has times, so they cannot be joined")
-        } else if block.channels != model.channels {
-            invalid!(
-                "its channels are {}, but those of {other} are {}",
-                listed(&block.channels),
-                listed(&model.channels)
-            )
+        } else if channels != expected && !by_position {
+            invalid!("its channels are {}, but those of {other} are {}", listed(channels), listed(expected))
         } else if !file.has_times() && block.ids != model.ids {
             invalid!("it has other sensors than {other}, and no times to join them by")
         } else {
@@ -75,35 +84,53 @@ fn check_alike(files: &[SeriesFile]) -> Result<()> {
     Ok(())
 }
 
-/// The axis, and for each block the step of each of its stamps.
-fn by_time(files: &[SeriesFile], options: &SeriesOptions, notes: &mut Notes) -> Result<(Axis, Vec<Vec<usize>>)> {
-    let mut distinct = IndexMap::new();
-    let mut places: Vec<Vec<usize>> = Vec::new();
-    for SeriesFile { path, blocks, .. } in files {
-        for block in blocks {
-            let place = block.stamps.iter().map(|(text, &line)| {
-                let entry = distinct.entry(text);
-                let place = entry.index();
-                entry.or_insert(Stamp { text, path, line });
-                place
-            });
-            places.push(place.collect());
-        }
-    }
-    let stamps: Vec<Stamp> = distinct.into_values().collect();
-    let axis = Axis::new(&stamps, files[0].blocks[0].date_order, options, notes)?;
-    places.iter_mut().flatten().for_each(|place| *place = axis.step_of[*place]);
-    Ok((axis, places))
+fn check_shape(shape @ [steps, sensors, _]: [usize; 3], readings: usize) -> Result<()> {
+    Series::check_size(steps, sensors)?;
+    ensure!(
+        count_values(&shape)? <= HARMLESS_CELLS.max(readings.saturating_mul(MAX_CELLS_PER_READING)),
+        "{readings} readings would leave {steps} steps of {sensors} sensors almost empty; check the times, and name \
+         the right columns with --time-column and --sensor-column"
+    );
+    Ok(())
 }
 
-fn end_to_end(blocks: &[&Block]) -> (Axis, Vec<Vec<usize>>) {
-    let mut steps = 0;
-    let place = |block: &&Block| {
-        steps += block.rows.len();
-        (steps - block.rows.len()..steps).collect()
-    };
-    let places = blocks.iter().map(place).collect();
-    (Axis { timeline: None, steps, step_of: Vec::new() }, places)
+/// Whether each row is a whole step, later than the row before.
+fn is_in_order(block: &Block, axis: &Axis) -> bool {
+    block.values.len() == block.rows.len() * block.ids.len() * block.channels.len()
+        && block.rows.iter().map(|&(stamp, _)| axis.step_of[stamp as usize]).is_sorted_by(|a, b| a < b)
+}
+
+/// Moves each row to its step within the block's own memory, which spares the usual file a copy.
+fn open_gaps(Block { mut values, rows, .. }: Block, axis: &Axis, shape: [usize; 3]) -> Result<Array3<f32>> {
+    let (width, mut end) = (shape[1] * shape[2], axis.steps);
+    values.reserve_exact(end * width - values.len());
+    values.resize(end * width, f32::NAN);
+    for (row, &(stamp, _)) in rows.iter().enumerate().rev() {
+        let step = axis.step_of[stamp as usize];
+        if step > row {
+            values.copy_within(row * width..(row + 1) * width, step * width);
+        }
+        values[(step + 1) * width..end * width].fill(f32::NAN);
+        end = step;
+    }
+    Array3::from_shape_vec(shape, values).map_err(damaged)
+}
+
+fn scatter_all(
+    blocks: Vec<Block>,
+    axis: &Axis,
+    ids: &IndexSet<String>,
+    shape: [usize; 3],
+    notes: &mut Notes,
+) -> Result<Array3<f32>> {
+    let (mut values, mut repeats, mut steps) = (missing(shape)?, Repeats::default(), &axis.step_of[..]);
+    for block in blocks {
+        let sensors: Vec<usize> = block.ids.iter().filter_map(|id| ids.get_index_of(id)).collect();
+        scatter(&block, steps, &sensors, &mut values, &mut repeats);
+        steps = &steps[if block.has_times() { block.stamps.len() } else { block.rows.len() }..];
+    }
+    repeats.report(notes)?;
+    Ok(values)
 }
 
 #[derive(Default)]

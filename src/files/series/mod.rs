@@ -7,6 +7,7 @@ mod delimited;
 mod hdf5;
 mod join;
 mod parquet;
+mod rows;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -41,42 +42,35 @@ pub fn read_series(paths: &[impl AsRef<Path>], options: &SeriesOptions, notes: &
     // Every file of a folder would otherwise say the same.
     notes.extend(found.into_iter().collect::<indexmap::IndexSet<_>>());
     let five_minutes = files.iter().all(|file| file.five_minutes_by_default);
-    let series = join(&files, options, notes);
-    drop(files);
-    let series = series.and_then(|series| apply_options(series, five_minutes, options, notes));
+    let series = join(files, options, notes).and_then(|series| apply_options(series, five_minutes, options, notes));
     if let [path] = paths { series.map_err(in_file(path.as_ref())) } else { series }
 }
 
 fn read_file(path: &Path, options: &SeriesOptions, notes: &mut Notes) -> Result<SeriesFile> {
     read_with(path, |bytes| {
         let format = Format::of(&bytes)?;
-        let mut blocks = match format {
+        let mut block = match format {
             Format::Text => delimited::read(decode(&bytes)?, options, notes)?,
-            Format::Npy => vec![Block::from_array(read_npy(&bytes[..])?)?],
-            Format::Zip => vec![read_npz(path, &bytes, options)?],
-            Format::Hdf5 => vec![guarded(|| hdf5::read(bytes, options))?],
-            Format::Parquet => vec![guarded(|| parquet::read(bytes, options, notes))?],
+            Format::Npy => Block::from_array(read_npy(&bytes[..])?)?,
+            Format::Zip => read_npz(path, &bytes, options)?,
+            Format::Hdf5 => guarded(|| hdf5::read(bytes, options))?,
+            Format::Parquet => guarded(|| parquet::read(bytes, options, notes))?,
             Format::Json => {
-                let dataset = pygt::Dataset::parse(&bytes)?;
-                vec![Block {
-                    ids: dataset.ids.into_iter().collect(),
-                    ..Block::from_array(dataset.readings.into_dyn())?
-                }]
+                let pygt::Dataset { ids, readings, .. } = pygt::Dataset::parse(&bytes)?;
+                Block { ids: ids.into_iter().collect(), ..Block::from_array(readings.into_dyn())? }
             }
             Format::Pickle => {
                 return Err(invalid!("a pickle is not read as a series; save the readings as CSV, HDF5 or .npz"));
             }
         };
-        blocks.retain(|block| !block.values.is_empty());
-        ensure!(!blocks.is_empty(), "there are no rows of readings");
+        ensure!(!block.values.is_empty(), "there are no rows of readings");
         let markers: Vec<f32> =
             options.missing.iter().filter_map(|text| text.parse::<f64>().ok()).map(|v| v as f32).collect();
         if !markers.is_empty() {
-            let values = blocks.iter_mut().flat_map(|block| &mut block.values);
-            values.filter(|value| markers.contains(value)).for_each(|value| *value = f32::NAN);
+            block.values.iter_mut().filter(|value| markers.contains(value)).for_each(|value| *value = f32::NAN);
         }
         let five_minutes_by_default = matches!(format, Format::Text | Format::Npy | Format::Zip);
-        Ok(SeriesFile { path: path.into(), blocks, five_minutes_by_default })
+        Ok(SeriesFile { path: path.into(), block, five_minutes_by_default })
     })
 }
 

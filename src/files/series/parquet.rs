@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
-use parquet::basic::{LogicalType, TimeUnit};
+use parquet::basic::{Compression, LogicalType, TimeUnit};
 use parquet::file::metadata::FileMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
@@ -16,7 +16,7 @@ use crate::Result;
 use crate::data::Notes;
 use crate::data::limits::count_values;
 use crate::error::{ensure, invalid};
-use crate::files::source::{check_size, damaged};
+use crate::files::source::{check_claim, damaged};
 use crate::files::text::{from_unix_time, parse_number};
 use crate::files::{DecimalMark, SeriesOptions};
 
@@ -24,13 +24,23 @@ const SAMPLE_ROWS: usize = 50;
 
 /// Reads a flat table. Its columns take their roles as a CSV file's do.
 pub fn read(bytes: Vec<u8>, options: &SeriesOptions, notes: &mut Notes) -> Result<Block> {
+    let file_size = bytes.len();
     let file = SerializedFileReader::new(bytes::Bytes::from(bytes)).map_err(damaged)?;
     let metadata = file.metadata().file_metadata();
     let schema = metadata.schema_descr().columns();
     let is_flat = schema.iter().all(|column| column.path().parts().len() == 1 && column.max_rep_level() == 0);
     ensure!(is_flat, "the table has nested columns; save one with plain columns of times, ids and readings");
-    count_values(&[metadata.num_rows() as usize, schema.len()])?;
-    file.metadata().row_groups().iter().try_for_each(|group| check_size(group.total_byte_size() as u64))?;
+    check_claim(count_values(&[metadata.num_rows() as usize, schema.len()])? as u64, file_size)?;
+    let groups = file.metadata().row_groups();
+    let rows = groups.iter().try_fold(0, |rows: i64, group| rows.checked_add(group.num_rows().checked_abs()?));
+    ensure!(rows == Some(metadata.num_rows()), "{}", damaged("its counts of rows disagree"));
+    for column in groups.iter().flat_map(|group| group.columns()) {
+        check_claim(column.uncompressed_size() as u64, file_size)?;
+        ensure!(
+            !matches!(column.compression(), Compression::BROTLI(_) | Compression::LZO),
+            "Brotli and LZO compression are not read; save it with compression='snappy'"
+        );
+    }
 
     let header: Vec<String> = schema.iter().map(|column| column.name().into()).collect();
     let zones = pandas_zones(metadata).unwrap_or_default();
@@ -51,7 +61,7 @@ pub fn read(bytes: Vec<u8>, options: &SeriesOptions, notes: &mut Notes) -> Resul
             let reading = match *fields[column] {
                 Field::Double(value) => Some(value),
                 Field::Float(value) => Some(value.into()),
-                Field::Str(ref word) if options.missing.contains(word) => Some(f64::NAN),
+                Field::Str(ref word) if options.is_missing(word) => Some(f64::NAN),
                 _ => parse_number(&text(&fields, column), DecimalMark::Point),
             };
             let word =

@@ -1,10 +1,14 @@
 //! Delimited text, and the numbers and times in its cells.
 
+mod margins;
 mod number;
+mod short;
 mod stamp;
 mod table;
 
-pub use number::{find_decimal_mark, is_missing, is_number, parse_number};
+pub use margins::TOTALS;
+pub use number::{any_number, find_decimal_mark, is_missing, is_number, parse_number};
+pub use short::parse_short;
 pub use stamp::{from_unix_time, is_clock, is_time, parse_stamp};
 pub use table::{Chunk, Row, Table};
 

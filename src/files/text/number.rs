@@ -19,18 +19,26 @@ pub fn is_missing(cell: &str) -> bool {
 
 /// Whether a cell is a number under either decimal mark.
 pub fn is_number(cell: &str) -> bool {
-    parse_number(cell, DecimalMark::Point)
-        .or(parse_number(cell, DecimalMark::Comma))
-        .is_some_and(|value| !value.is_nan())
+    any_number(cell).is_some()
+}
+
+/// A cell's value under whichever decimal mark suits it, unless it is missing or a word.
+pub fn any_number(cell: &str) -> Option<f64> {
+    let number = parse_number(cell, DecimalMark::Point).or_else(|| parse_number(cell, DecimalMark::Comma));
+    number.filter(|value| !value.is_nan())
 }
 
 /// A cell's value, which may be infinite; NaN if it is missing, and `None` if it is a word.
 pub fn parse_number(cell: &str, mark: DecimalMark) -> Option<f64> {
-    if mark == DecimalMark::Point
-        && let Ok(value) = cell.parse()
-    {
-        return Some(value);
-    }
+    let plain = match mark {
+        DecimalMark::Point => cell.parse().ok(),
+        DecimalMark::Comma => cell.replacen(',', ".", 1).parse().ok().filter(|_| !cell.contains('.')),
+    };
+    plain.or_else(|| parse_dressed(cell, mark))
+}
+
+/// Reads a cell that is missing, padded, or has its thousands grouped.
+fn parse_dressed(cell: &str, mark: DecimalMark) -> Option<f64> {
     if is_missing(cell) {
         return Some(f64::NAN);
     }
@@ -51,7 +59,7 @@ pub fn find_decimal_mark(table: &Table, skip: usize, columns: &[usize]) -> Resul
     // Spreadsheets take semicolons where the comma is the decimal mark, so only there is a lone point in doubt.
     let in_doubt: &[char] = if table.delimiter == b';' { &[',', '.'] } else { &[','] };
     let telltales = if table.delimiter == b',' { &['"'] } else { in_doubt };
-    if !telltales.iter().any(|&mark| table.text(&body).contains(mark)) {
+    if !telltales.iter().any(|&mark| memchr::memchr(mark as u8, table.text(&body).as_bytes()).is_some()) {
         return Ok(DecimalMark::Point);
     }
     let (mut records, mut record, mut doubt) = (table.records(&body), StringRecord::new(), None);

@@ -3,8 +3,10 @@
 use jiff::Timestamp;
 use jiff::civil::{self, Date};
 use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 
+use super::is_number;
 use crate::data::Time;
 use crate::files::DateOrder;
 
@@ -59,17 +61,24 @@ pub fn from_unix_time(count: i64, units_per_second: i64, zone: Option<&TimeZone>
 }
 
 fn parse_written(text: &str, order: DateOrder) -> Option<Time> {
-    if !text.contains(|letter: char| letter.is_ascii_digit()) {
-        return None;
+    if text.len() >= 8
+        && let Ok(pieces) = Pieces::parse(text)
+    {
+        return Time::from_pieces(&pieces).ok();
     }
-    if let Ok(time) = text.parse() {
-        return Some(time);
+    // Trying every format on every reading would be slow.
+    if !text.contains(|letter: char| letter.is_ascii_digit()) || is_number(text) {
+        return None;
     }
     let ordered = if order == DateOrder::DayFirst { DAY_FIRST } else { MONTH_FIRST };
     ordered.iter().chain(DATES).find_map(|format| {
         let (date, rest) = parse_date(format, text)?;
         let rest = rest.trim_start_matches([' ', ',', 'T', '_']);
-        let (clock, offset) = if rest.is_empty() { Default::default() } else { parse_clock(rest)? };
+        let (clock, offset) = match rest.parse() {
+            _ if rest.is_empty() => Default::default(),
+            Ok(hour) => (civil::Time::new(hour, 0, 0, 0).ok()?, None),
+            Err(_) => parse_clock(rest)?,
+        };
         Time::new(date.to_datetime(clock), offset).ok()
     })
 }

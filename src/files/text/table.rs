@@ -7,15 +7,19 @@ use std::ops::Range;
 
 use csv::StringRecord;
 
-use super::{is_number, is_time};
+use super::is_time;
+use super::margins::{is_footer, title_length};
 use crate::Result;
+use crate::data::Notes;
+use crate::data::limits::MAX_SENSORS;
 use crate::error::{ensure, invalid};
 
 /// Commas come after the marks that files with decimal commas use, and so lose a tie with them.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 const SAMPLE_ROWS: usize = 200;
 const SAMPLE_BYTES: usize = 1 << 20;
-const CHUNK_BYTES: usize = 4 << 20;
+const CHUNK_BYTES: usize = 2 << 20;
+const MAX_FOOTER_ROWS: usize = 10;
 
 /// A row with its cells trimmed.
 #[derive(Clone, Debug)]
@@ -31,12 +35,12 @@ impl Row {
         self.cells.get(column).map_or("", String::as_str)
     }
 
-    fn filled(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn filled(&self) -> impl Iterator<Item = &String> {
         self.cells.iter().filter(|cell| !cell.is_empty())
     }
 
     /// The cells up to the last that is filled.
-    fn used(&self) -> usize {
+    pub(super) fn used(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
 }
@@ -45,7 +49,15 @@ impl Row {
 #[derive(Clone, Debug)]
 pub struct Chunk {
     bytes: Range<usize>,
-    first_line: usize,
+    pub first_line: usize,
+}
+
+impl Chunk {
+    /// Drops the first line, which is `length` bytes long.
+    pub fn skip_line(&mut self, length: usize) {
+        self.bytes.start += length;
+        self.first_line += 1;
+    }
 }
 
 /// Delimited text with at least one row.
@@ -58,12 +70,16 @@ pub struct Table<'a> {
     pub title: Vec<Row>,
     /// The number of columns, without empty ones at the end.
     pub width: usize,
+    /// Where the totals, remarks and blank rows under the table start.
+    end: usize,
+    /// Whether rows may go on past `width`.
+    ragged: bool,
 }
 
 impl<'a> Table<'a> {
     pub fn new(text: Cow<'a, str>) -> Result<Self> {
         let text = if text.contains('\n') { text } else { text.replace('\r', "\n").into() };
-        let mut table = Self { text, delimiter: b',', sample: Vec::new(), title: Vec::new(), width: 0 };
+        let mut table = Self { end: 0, text, delimiter: b',', sample: vec![], title: vec![], width: 0, ragged: false };
         match table.best_delimiter() {
             Some(delimiter) => table.delimiter = delimiter,
             None => {
@@ -78,17 +94,26 @@ impl<'a> Table<'a> {
         let mut rows = table.first_rows(table.delimiter);
         ensure!(!rows.is_empty(), "the file has no rows");
         let width = usual_width(&rows).0;
-        let widest = rows.iter().filter(|row| row.cells.len() == width).map(|row| row.filled().count()).max();
-        let is_title = |row: &Row| {
-            let words = row.filled().next().is_some_and(|cell| !is_number(cell) && !is_time(cell));
-            let short = row.cells.len() < width && row.used() < widest.unwrap_or(0);
-            let sparse = 2 * row.filled().count() <= widest.unwrap_or(0) && !row.cell(0).is_empty();
-            words && (short || sparse || (row.cell(0).starts_with('#') && row.cells.len() != width))
-        };
-        table.sample = rows.split_off(rows.iter().position(|row| !is_title(row)).unwrap_or(0));
+        ensure!(width <= MAX_SENSORS, "the rows pass the limit of {MAX_SENSORS} cells; check the file's line ends");
+        table.sample = rows.split_off(title_length(&rows, width));
         table.title = rows;
         table.width = table.sample.iter().filter(|row| row.cells.len() == width).map(Row::used).max().unwrap_or(width);
+        table.end = table.find_end();
+        table.sample.retain(|row| row.start < table.end);
         Ok(table)
+    }
+
+    /// Says so if rows under the table are skipped.
+    pub fn note_footer(&self, notes: &mut Notes) {
+        let footer = Chunk { bytes: self.end..self.text.len(), first_line: 1 };
+        if let Some(label) = self.owned_rows(&footer, self.delimiter).find_map(|row| row.filled().next().cloned()) {
+            notes.push(format!("The last rows, from \"{label:.40}\" on, are not part of the table and are skipped."));
+        }
+    }
+
+    /// Keeps the first `width` columns, and lets each row have any number of others.
+    pub fn ignore_columns_from(&mut self, width: usize) {
+        (self.width, self.ragged) = (width, true);
     }
 
     /// Every row under the title, without blank ones.
@@ -98,24 +123,31 @@ impl<'a> Table<'a> {
 
     /// The text from the row that is `skip` rows into the sample.
     pub fn below(&self, skip: usize) -> Chunk {
-        let (start, first_line) = self.sample.get(skip).map_or((self.text.len(), 1), |row| (row.start, row.line));
-        Chunk { bytes: start..self.text.len(), first_line }
+        let (start, first_line) = self.sample.get(skip).map_or((self.end, 1), |row| (row.start, row.line));
+        Chunk { bytes: start..self.end, first_line }
     }
 
-    /// Cuts a chunk into smaller ones, at line ends that are not inside quotes.
-    pub fn split(&self, mut rest: Chunk) -> Vec<Chunk> {
+    /// Cuts a chunk at line ends that are not inside quotes. Gives each part with the most full rows that it can hold.
+    pub fn split(&self, mut rest: Chunk) -> Vec<(Chunk, usize)> {
         let mut chunks = Vec::new();
         while !rest.bytes.is_empty() {
-            let text = &self.text[rest.bytes.clone()];
-            let (mut length, mut lines, mut quotes) = (0, 0, 0);
-            for line in text.split_inclusive('\n') {
-                (length, lines, quotes) = (length + line.len(), lines + 1, quotes + line.matches('"').count());
-                if length >= CHUNK_BYTES && quotes % 2 == 0 {
+            let text = self.text(&rest).as_bytes();
+            let (mut length, mut lines, mut lone_returns, mut quoted) = (text.len(), 0, 0, false);
+            for at in memchr::memchr3_iter(b'\n', b'\r', b'"', text) {
+                match text[at] {
+                    b'"' => quoted = !quoted,
+                    b'\r' => lone_returns += usize::from(text.get(at + 1) != Some(&b'\n')),
+                    _ => lines += 1,
+                }
+                if text[at] == b'\n' && at >= CHUNK_BYTES && !quoted {
+                    length = at + 1;
                     break;
                 }
             }
+            let rows = lines + lone_returns + usize::from(text[length - 1] != b'\n');
             let end = rest.bytes.start + length;
-            chunks.push(Chunk { bytes: rest.bytes.start..end, first_line: rest.first_line });
+            let chunk = Chunk { bytes: rest.bytes.start..end, first_line: rest.first_line };
+            chunks.push((chunk, rows.min(length / self.width + 1)));
             rest = Chunk { bytes: end..rest.bytes.end, first_line: rest.first_line + lines };
         }
         chunks
@@ -132,7 +164,12 @@ impl<'a> Table<'a> {
 
     /// Whether `records` has read the file's last row.
     pub fn is_finished(&self, records: &Records) -> bool {
-        self.text[records.offset + records.reader.position().byte() as usize..].trim_start().is_empty()
+        self.text[records.offset + records.reader.position().byte() as usize..self.end].trim_start().is_empty()
+    }
+
+    /// Whether the table stops without a line end, as a file still being written may.
+    pub fn lacks_last_line_end(&self) -> bool {
+        !self.text[..self.end].ends_with(['\n', '\r'])
     }
 
     /// Refuses a record that has fewer cells than the table, or more filled ones.
@@ -142,10 +179,28 @@ impl<'a> Table<'a> {
             return Err(invalid!("line {line} has {found} cells, not {width}; the file may be cut off there"));
         }
         ensure!(
-            (width..found).all(|column| record[column].trim().is_empty()),
+            self.ragged || (width..found).all(|column| record[column].trim().is_empty()),
             "line {line} has {found} cells, not {width}; quote any cell that holds the delimiter"
         );
         Ok(())
+    }
+
+    fn find_end(&self) -> usize {
+        let (first, mut end, mut footers) = (&self.sample[0], self.text.len(), 0);
+        let is_filler = |letter: char| letter.is_whitespace() || letter == char::from(self.delimiter);
+        for line in self.text[first.start..].split_inclusive('\n').rev() {
+            let last = Chunk { bytes: end - line.len()..end, first_line: 1 };
+            if !line.chars().all(is_filler) {
+                let is_whole_row = line.matches('"').count() % 2 == 0 && last.bytes.start > first.start;
+                let mut rows = self.owned_rows(&last, self.delimiter);
+                if footers == MAX_FOOTER_ROWS || !is_whole_row || !rows.all(|row| is_footer(&row, first, self.width)) {
+                    break;
+                }
+                footers += 1;
+            }
+            end = last.bytes.start;
+        }
+        end
     }
 
     /// The delimiter that gives most rows the same number of cells.
@@ -153,7 +208,8 @@ impl<'a> Table<'a> {
         let score = |delimiter: u8| {
             let rows = self.first_rows(delimiter);
             let (width, agreeing) = usual_width(&rows);
-            (width > 1 && 2 * agreeing >= rows.len()).then_some((Reverse(agreeing), delimiter))
+            let splits = 2 * agreeing >= rows.len() || rows.iter().all(|row| row.cells.len() > 1);
+            (width > 1 && splits).then_some((Reverse(agreeing), delimiter))
         };
         DELIMITERS.into_iter().filter_map(score).min_by_key(|&(agreeing, _)| agreeing).map(|(_, delimiter)| delimiter)
     }
@@ -170,7 +226,8 @@ impl<'a> Table<'a> {
         let mut record = StringRecord::new();
         let rows = std::iter::from_fn(move || {
             let line = records.read(&mut record)?;
-            Some(Row { line, start: records.start, cells: record.iter().map(|cell| cell.trim().into()).collect() })
+            let cells = record.iter().take(MAX_SENSORS + 1).map(|cell| cell.trim().into());
+            Some(Row { line, start: records.start, cells: cells.collect() })
         });
         rows.filter(|row| row.used() > 0)
     }
