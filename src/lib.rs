@@ -3,6 +3,7 @@
 pub mod data;
 pub mod device;
 mod error;
+pub mod files;
 pub mod kernel;
 pub mod models;
 pub mod nn;
