@@ -1,5 +1,6 @@
 //! Trains and runs the traffic forecasters ASTGCN and GMAN on any GPU.
 
+pub mod check;
 pub mod data;
 pub mod device;
 mod error;

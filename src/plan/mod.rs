@@ -8,10 +8,12 @@ mod memory;
 pub use dispatch::{Dispatch, Kernel};
 pub(crate) use memory::{Buffer, Piece, pages};
 
+use std::collections::BTreeSet;
+
 use bytesize::ByteSize;
 
 use crate::kernel::{Choices, Launch, Limits};
-use crate::tape::{Home, Tape, Value};
+use crate::tape::{Home, Tape, Tensor};
 use crate::{Error, Result};
 use memory::Layout;
 
@@ -48,7 +50,8 @@ impl Plan {
     /// Plans a tape. It fails if a kernel needs more bindings than the limits allow.
     pub fn new(tape: &Tape, target: &Target) -> Result<Self> {
         let mut lowered = tape.lower(&target.limits, &target.choices);
-        drop_unread(&mut lowered.launches, &lowered.values, tape);
+        let is_variable = lowered.values.iter().map(|value| matches!(value.home, Home::Variable(_))).collect();
+        drop_unread(&mut lowered.launches, is_variable, &tape.outputs);
         let launches: Vec<&Launch> = lowered.launches.iter().map(|(launch, _)| launch).collect();
         let layout = Layout::new(&lowered.values, &launches, tape, target);
         let mut plan = Self {
@@ -92,10 +95,20 @@ impl Plan {
     }
 }
 
-/// Drops the launches that no output or variable depends on.
-fn drop_unread<Site>(launches: &mut Vec<(Launch, Site)>, values: &[Value], tape: &Tape) {
-    let mut needed: Vec<bool> = values.iter().map(|value| matches!(value.home, Home::Variable(_))).collect();
-    tape.outputs.iter().for_each(|output| needed[output.value] = true);
+/// For each output of a tape, the names of the launches that it depends on.
+pub(crate) fn launches_behind(tape: &Tape, target: &Target) -> Vec<BTreeSet<String>> {
+    let lowered = tape.lower(&target.limits, &target.choices);
+    let behind = |output: &Tensor| {
+        let mut launches = lowered.launches.clone();
+        drop_unread(&mut launches, vec![false; lowered.values.len()], &[*output]);
+        launches.into_iter().map(|(launch, _)| launch.name).collect()
+    };
+    tape.outputs.iter().map(behind).collect()
+}
+
+/// Drops the launches that neither the `outputs` nor the values that are `needed` depend on.
+fn drop_unread<Site>(launches: &mut Vec<(Launch, Site)>, mut needed: Vec<bool>, outputs: &[Tensor]) {
+    outputs.iter().for_each(|output| needed[output.value] = true);
     launches.reverse();
     launches.retain(|(launch, _)| {
         let is_live = launch.operands.iter().any(|operand| operand.writes && needed[operand.slice.value]);

@@ -56,11 +56,19 @@ impl Tape {
     /// Appends the gradient of the sum of `output * weights`, through what was recorded since the last such call.
     #[track_caller]
     pub fn backward_from(&mut self, output: Tensor, weights: Tensor) {
-        assert_eq!(output.shape, weights.shape, "the weights of a backward pass have the shape of its output");
-        assert!(self.is_tracked(output), "the output depends on nothing trainable or tracked");
+        self.backward_from_all(&[(output, weights)]);
+    }
+
+    /// As [`backward_from`](Self::backward_from), of the sum over several outputs with their weights.
+    #[track_caller]
+    pub fn backward_from_all(&mut self, seeds: &[(Tensor, Tensor)]) {
         let recorded = self.differentiated..self.nodes.len();
-        // Nothing else contributes to the output's gradient, so weights that outlast the step are only ever read.
-        self.pass_gradient(weights, output, self.values[weights.value].home != Home::Step);
+        for &(output, weights) in seeds {
+            assert_eq!(output.shape, weights.shape, "the weights of a backward pass have the shape of its output");
+            assert!(self.is_tracked(output), "the output depends on nothing trainable or tracked");
+            // Nothing else contributes to a lone output's gradient, so weights that outlast the step are only ever read.
+            self.pass_gradient(weights, output, seeds.len() == 1 && self.values[weights.value].home != Home::Step);
+        }
 
         let mut recomputed = HashMap::new();
         for index in recorded.rev() {
@@ -83,7 +91,8 @@ impl Tape {
         gradient
     }
 
-    pub(super) fn is_tracked(&self, tensor: Tensor) -> bool {
+    /// Whether a tensor depends on anything trainable or tracked.
+    pub fn is_tracked(&self, tensor: Tensor) -> bool {
         self.gradients.contains_key(&tensor.value)
     }
 

@@ -18,6 +18,12 @@ impl Tape {
         self.record(Transfer { accumulates: false }, Call::new().addend("from", tensor).output("to", tensor.shape))[0]
     }
 
+    /// As [`copy`](Self::copy), stored at the tape's precision.
+    pub fn activation(&mut self, tensor: Tensor) -> Tensor {
+        let call = Call::new().addend("from", tensor).activation("to", tensor.shape);
+        self.record(Transfer { accumulates: false }, call)[0]
+    }
+
     /// Whether a tensor is stored as f32.
     pub fn is_exact(&self, tensor: Tensor) -> bool {
         self.values[tensor.value].element == Element::F32

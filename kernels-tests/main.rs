@@ -1,0 +1,12 @@
+//! The kernels against the CPU reference, and the models against their authors' results.
+//!
+//! These tests need an adapter, and fail without one.
+
+mod references;
+mod table;
+
+use std::sync::LazyLock;
+
+use greenwave::device::{Device, Selector};
+
+static GPU: LazyLock<Device> = LazyLock::new(|| Device::open(Selector::Gpu).expect("the kernel tests need an adapter"));

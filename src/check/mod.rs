@@ -1,0 +1,11 @@
+//! Checking and timing kernels: the case table, verification, the profiler and the autotuner.
+//!
+//! A [`Case`] describes one use of an operation. The same cases feed the tests, `greenwave verify` and the kernel
+//! benchmarks, and another crate can hand in its own.
+
+mod case;
+pub mod cases;
+mod verify;
+
+pub use case::{Case, Draw};
+pub use verify::{Outcome, Trial, gradient_error, relative_error, verify};
