@@ -5,7 +5,14 @@
 
 mod case;
 pub mod cases;
+mod peaks;
+mod profile;
+mod tune;
 mod verify;
 
 pub use case::{Case, Draw};
+pub use peaks::Peaks;
+pub use profile::{Bound, Counts, KernelTime, Timeline};
+pub(crate) use profile::{median, samples};
+pub use tune::{Attempt, Cache, tune};
 pub use verify::{Outcome, Trial, gradient_error, relative_error, verify};

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use ndarray::{Array3, ArrayView2, ArrayView3};
 
@@ -70,6 +71,7 @@ pub struct Learner {
     observed: Vec<usize>,
     /// By whether it trains, and the size of its batch.
     fits: HashMap<(bool, usize), Fit>,
+    encoding_time: Duration,
 }
 
 impl Learner {
@@ -113,7 +115,7 @@ impl Learner {
             &marked.chain(std::iter::repeat(MISSING)).take(rows * nodes).collect::<Vec<_>>(),
         )?;
         let observed = targets.outer_iter().map(|row| row.iter().filter(|target| !target.is_nan()).count()).collect();
-        Ok(Self { recorder, session, setup, observed, fits: HashMap::new() })
+        Ok(Self { recorder, session, setup, observed, fits: HashMap::new(), encoding_time: Duration::ZERO })
     }
 
     /// Plans and compiles an update, or a forecast, on batches of `size`. Others do so when they first need to; call it
@@ -122,8 +124,7 @@ impl Learner {
         if let Some(fit) = self.fits.get(&(trains, size)) {
             return Ok(*fit);
         }
-        let record =
-            |memory| if trains { self.recorder.training(size, memory) } else { self.recorder.forecast(size, memory) };
+        let record = |memory| self.recorder.step(trains, size, memory);
         let (memory, program) =
             self.recorder.fit(size, trains, |memory| self.session.compile(record(memory), &self.setup.choices))?;
         let peak_bytes = match self.session.plan(program) {
@@ -209,6 +210,11 @@ impl Learner {
         &mut self.session
     }
 
+    /// How long the host has spent handing steps to the device.
+    pub(super) fn encoding_time(&self) -> Duration {
+        self.encoding_time
+    }
+
     /// Keeps a few steps in flight, and hands the size and outputs of each to `finish`. None is left in flight.
     fn pipeline(
         &mut self,
@@ -235,11 +241,14 @@ impl Learner {
 
     fn submit(&mut self, batch: &Batch, update: Option<&Update>) -> Result<()> {
         let Fit { memory, program, .. } = self.prepare(update.is_some(), batch.size)?;
+        let start = Instant::now();
         let numbers = update.map(|&Update { number, rate, decay, seed, .. }| {
             let observed = batch.target_rows.iter().filter_map(|&row| self.observed.get(row as usize)).sum();
             let weights = self.setup.objective.loss.weights(observed, self.setup.objective.unit);
             [&weights[..], &self.setup.adam.settings(rate, number), &Dropout::seed(seed), &[decay as f32]].concat()
         });
-        self.session.submit(program, &self.recorder.feed(batch, memory, numbers)?)
+        self.session.submit(program, &self.recorder.feed(batch, memory, numbers)?)?;
+        self.encoding_time += start.elapsed();
+        Ok(())
     }
 }

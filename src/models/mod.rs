@@ -6,6 +6,7 @@ mod learner;
 mod network;
 mod probe;
 mod step;
+mod workload;
 
 pub use astgcn::{Astgcn, AstgcnInit, AstgcnSettings};
 pub use gman::{Gman, GmanSettings};
@@ -13,3 +14,4 @@ pub use learner::{Fit, Learner, Setup, Update};
 pub use network::{Dimensions, Inputs, Network, WEEKDAYS};
 pub use probe::{AttentionMap, Over, Probes};
 pub use step::{Batch, Memory, Objective, Recorder};
+pub use workload::{StepTimes, Workload};

@@ -111,8 +111,13 @@ impl Recorder {
         }
     }
 
+    /// An update or a forecast.
+    pub fn step(&self, trains: bool, size: usize, memory: Memory) -> Tape {
+        if trains { self.training(size, memory) } else { self.forecast(size, memory) }
+    }
+
     /// A whole update on `size` samples. Its outputs are the [sums of errors](Tape::errors) of each micro-batch.
-    pub fn training(&self, size: usize, memory: Memory) -> Tape {
+    fn training(&self, size: usize, memory: Memory) -> Tape {
         let mut tape = Tape::new(self.precision);
         tape.recompute_blocks(memory.recomputes);
         let numbers = tape.input([9]);
@@ -133,7 +138,7 @@ impl Recorder {
     }
 
     /// A forecast of `size` samples. Its outputs are the network's, for each micro-batch.
-    pub fn forecast(&self, size: usize, memory: Memory) -> Tape {
+    fn forecast(&self, size: usize, memory: Memory) -> Tape {
         let mut tape = Tape::new(self.precision);
         let pass = self.parameters.pass(&mut tape, None);
         for piece in memory.pieces(size) {

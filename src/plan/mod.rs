@@ -9,6 +9,7 @@ pub use dispatch::{Dispatch, Kernel};
 pub(crate) use memory::{Buffer, Piece, pages};
 
 use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bytesize::ByteSize;
 
@@ -77,6 +78,14 @@ impl Plan {
             ))),
             None => Ok(self),
         }
+    }
+
+    /// A hash of its shaders and sizes, which changes whenever its speed or its results could.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.kernels.iter().for_each(|kernel| kernel.source().ok().hash(&mut hasher));
+        self.dispatches.iter().for_each(|dispatch| (dispatch.kernel, dispatch.groups).hash(&mut hasher));
+        hasher.finish()
     }
 
     /// The arithmetic of a step. A multiply-add counts as two, and recomputation counts.
