@@ -7,6 +7,7 @@ mod checkpoint;
 mod element;
 mod graph;
 mod ids;
+mod memory;
 mod node_vectors;
 mod numpy;
 mod options;

@@ -11,6 +11,7 @@ use flate2::read::MultiGzDecoder;
 use rayon::prelude::*;
 use zip::ZipArchive;
 
+use super::memory::zeroed;
 use crate::data::limits::{HARMLESS_BYTES, MAX_BYTES, MAX_EXPANSION, MAX_GZIP_EXPANSION};
 use crate::error::{ensure, invalid};
 use crate::{Error, Result};
@@ -67,9 +68,7 @@ fn read_bytes(path: &Path, size: usize) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(size);
         return File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes).map(|_| bytes);
     }
-    // Zeroed memory is only to be had from a call that aborts when there is none.
-    Vec::<u8>::new().try_reserve_exact(size)?;
-    let mut bytes = vec![0; size];
+    let mut bytes = zeroed(size)?;
     bytes.par_chunks_mut(PIECE).enumerate().try_for_each(|(index, piece)| {
         let mut file = File::open(path)?;
         file.seek(SeekFrom::Start((index * PIECE) as u64))?;

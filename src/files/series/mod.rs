@@ -50,7 +50,12 @@ fn read_file(path: &Path, options: &SeriesOptions, notes: &mut Notes) -> Result<
     read_with(path, |bytes| {
         let format = Format::of(&bytes)?;
         let mut block = match format {
-            Format::Text => delimited::read(decode(&bytes)?, options, notes)?,
+            Format::Text => {
+                let block = delimited::read(decode(&bytes)?, options, notes)?;
+                // Giving a large buffer back to the system takes as long as placing the rows in time.
+                rayon::spawn(|| drop(bytes));
+                block
+            }
             Format::Npy => Block::from_array(read_npy(&bytes[..])?)?,
             Format::Zip => read_npz(path, &bytes, options)?,
             Format::Hdf5 => guarded(|| hdf5::read(bytes, options))?,

@@ -9,7 +9,8 @@ use crate::Result;
 use crate::data::Notes;
 use crate::data::limits::count_values;
 use crate::error::invalid;
-use crate::files::text::{Chunk, Table, parse_number, parse_short};
+use crate::files::memory::zeroed;
+use crate::files::text::{Chunk, Table, each_cell, parse_number, parse_short};
 use crate::files::{DecimalMark, SeriesOptions};
 
 /// Rows that show what a column usually holds.
@@ -29,7 +30,8 @@ impl Rows<'_> {
     pub fn read(&self, body: Chunk, notes: &mut Notes) -> Result<Block> {
         let width = self.columns.values.len();
         let (chunks, most_rows): (Vec<Chunk>, Vec<usize>) = self.table.split(body).into_iter().unzip();
-        let mut values = vec![0.0; count_values(&[most_rows.iter().sum(), width])?];
+        let count = count_values(&[most_rows.iter().sum(), width])?;
+        let mut values = zeroed(count).map_err(|_| invalid!("{count} readings do not fit in memory; use a part"))?;
         let mut free = &mut values[..];
         let shares: Vec<_> = most_rows.iter().filter_map(|rows| free.split_off_mut(..rows * width)).collect();
         // Collecting every result before looking at any makes the error that of the earliest line.
@@ -102,21 +104,19 @@ impl Rows<'_> {
     }
 
     fn plain_readings(&self, text: &str, out: &mut [f32]) -> Option<()> {
-        let (delimiter, point, mut start) = (self.table.delimiter, self.mark.letter() as u8, 0);
-        for value in out {
-            let rest = text.as_bytes().get(start..)?;
-            let short = rest.first_chunk().and_then(|bytes| parse_short(bytes, point));
-            let length;
-            (*value, length) = match short {
-                Some((_, length)) if rest[length] == delimiter => short?,
-                _ => {
-                    let cell = &text[start..][..memchr::memchr(delimiter, rest).unwrap_or(rest.len())];
-                    (self.reading(cell).or_else(|| self.reading(unquoted(cell)?))?, cell.len())
-                }
-            };
-            start += length + 1;
-        }
-        (start > text.len()).then_some(())
+        let (point, mut out) = (self.mark.letter() as u8, out.iter_mut());
+        each_cell(text.as_bytes(), self.table.delimiter, |start, end| {
+            let short = text.as_bytes()[start..].first_chunk().and_then(|bytes| parse_short(bytes, end - start, point));
+            *out.next()? = short.or_else(|| self.plain_reading(&text[start..end]))?;
+            Some(())
+        })?;
+        out.next().is_none().then_some(())
+    }
+
+    /// Kept out of line, so that the loop over short decimals stays small.
+    #[inline(never)]
+    fn plain_reading(&self, cell: &str) -> Option<f32> {
+        self.reading(cell).or_else(|| self.reading(unquoted(cell)?))
     }
 
     /// Files that were joined end to end have the header again.

@@ -8,7 +8,7 @@ mod table;
 
 pub use margins::TOTALS;
 pub use number::{any_number, find_decimal_mark, is_missing, is_number, parse_number};
-pub use short::parse_short;
+pub use short::{each_cell, parse_short};
 pub use stamp::{from_unix_time, is_clock, is_time, parse_stamp};
 pub use table::{Chunk, Row, Table};
 

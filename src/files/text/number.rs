@@ -2,7 +2,7 @@
 
 use csv::StringRecord;
 
-use super::Table;
+use super::{Row, Table};
 use crate::Result;
 use crate::error::invalid;
 use crate::files::DecimalMark;
@@ -59,7 +59,14 @@ pub fn find_decimal_mark(table: &Table, skip: usize, columns: &[usize]) -> Resul
     // Spreadsheets take semicolons where the comma is the decimal mark, so only there is a lone point in doubt.
     let in_doubt: &[char] = if table.delimiter == b';' { &[',', '.'] } else { &[','] };
     let telltales = if table.delimiter == b',' { &['"'] } else { in_doubt };
-    if !telltales.iter().any(|&mark| memchr::memchr(mark as u8, table.text(&body).as_bytes()).is_some()) {
+    let is_plain = |row: &Row| {
+        let mut cells = columns.iter().map(|&column| row.cell(column));
+        cells.any(|cell| cell.contains('.') && parse_number(cell, DecimalMark::Comma).is_none() && is_number(cell))
+    };
+    // The first row usually settles it, which spares a pass over the file.
+    if table.sample.get(skip).is_some_and(is_plain)
+        || !telltales.iter().any(|&mark| memchr::memchr(mark as u8, table.text(&body).as_bytes()).is_some())
+    {
         return Ok(DecimalMark::Point);
     }
     let (mut records, mut record, mut doubt) = (table.records(&body), StringRecord::new(), None);
