@@ -23,6 +23,8 @@ const PAIRS_PER_TURN: usize = 100;
 const LEARNING_RATE: f32 = 0.1;
 
 /// A vector for each node, as `(nodes, dimensions)`, such that nodes close along the graph's edges get similar ones.
+///
+/// Walks ignore direction: on one-way roads they would never turn back, and would blur near with far.
 pub fn node2vec(graph: &Graph, dimensions: usize, seed: u64) -> Array2<f32> {
     let mut rng = Pcg64::seed_from_u64(seed);
     let corpus = Corpus::new(&graph.symmetrised(), rng.random());

@@ -1,11 +1,13 @@
 //! A file's bytes, and what kind of file they make.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::sync::Once;
 
 use flate2::read::MultiGzDecoder;
 use rayon::prelude::*;
@@ -165,7 +167,20 @@ fn workbook() -> Error {
     invalid!("Excel workbooks are not read; save the sheet as \"CSV UTF-8\"")
 }
 
-/// Runs another crate's parser, some of which panic on damaged input.
+/// Runs another crate's parser, some of which panic on damaged input. Such a panic becomes an error, unprinted.
 pub fn guarded<T>(parse: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(parse)).unwrap_or_else(|_| Err(damaged("its structure is inconsistent")))
+    thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |details| {
+            if !GUARDED.get() {
+                report(details);
+            }
+        }));
+    });
+    let outer = GUARDED.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(parse));
+    GUARDED.set(outer);
+    outcome.unwrap_or_else(|_| Err(damaged("its structure is inconsistent")))
 }

@@ -31,6 +31,7 @@ const LONGITUDE: &[&str] = &["longitude", "lon", "lng", "long", "x"];
 pub fn read(text: Cow<str>, sensors: &[String], options: &GraphOptions, notes: &mut Notes) -> Result<Network> {
     let table = Table::new(text)?;
     table.note_footer(notes);
+    table.check_first_row()?;
     let reader = Reader { table: &table, options };
     let (first, width) = (&table.sample[0], table.width);
     let column = |names| find_column(&first.cells, names);

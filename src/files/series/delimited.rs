@@ -22,6 +22,7 @@ pub fn read(text: Cow<str>, options: &SeriesOptions, notes: &mut Notes) -> Resul
         // Stations differ in their number of lanes.
         table.ignore_columns_from(PEMS_COLUMNS);
     }
+    table.check_first_row()?;
     let cells = table.sample.iter().map(|row| (0..table.width).map(|column| row.cell(column)).collect());
     let sample: Vec<Vec<&str>> = cells.collect();
     let has_header = options.header.map_or_else(|| has_header(&sample, options), Ok)?;

@@ -30,13 +30,13 @@ pub fn is_footer(row: &Row, first: &Row, width: usize) -> bool {
     is_word(label) && !label.starts_with(|letter: char| letter.is_ascii_digit()) && !is_label && (is_remark || is_total)
 }
 
-/// Whether the first row has merged cells that span the names in the second.
+/// Whether the first row is above the names in the second: merged cells that span them, or a sentence with commas.
 fn groups_the_header(rows: &[Row]) -> bool {
     let [groups, names, first, ..] = rows else { return false };
-    !groups.cell(0).is_empty()
-        && groups.filled().count() < names.used()
-        && groups.filled().chain(&names.cells[..names.used()]).all(|cell| is_word(cell))
-        && first.filled().any(|cell| is_number(cell))
+    let spans = groups.filled().count() < names.used()
+        && groups.filled().chain(&names.cells[..names.used()]).all(|cell| is_word(cell));
+    let is_sentence = groups.used() > names.cells.len() && is_word(names.cell(0)) && !is_word(first.cell(0));
+    is_word(groups.cell(0)) && (spans || is_sentence) && first.filled().any(|cell| is_number(cell))
 }
 
 fn is_word(cell: &str) -> bool {

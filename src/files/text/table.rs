@@ -172,6 +172,13 @@ impl<'a> Table<'a> {
         !self.text[..self.end].ends_with(['\n', '\r'])
     }
 
+    /// Refuses a first row that has more names than the other rows have cells.
+    pub fn check_first_row(&self) -> Result<()> {
+        let (line, found, width) = (self.sample[0].line, self.sample[0].used(), self.width);
+        ensure!(self.ragged || found <= width, "line {line} has {found} cells but most rows have {width}; correct it");
+        Ok(())
+    }
+
     /// Refuses a record that has fewer cells than the table, or more filled ones.
     pub fn check_width(&self, line: usize, record: &StringRecord) -> Result<()> {
         let (found, width) = (record.len(), self.width);
