@@ -1,0 +1,12 @@
+//! The data layer: reading users' files, and preparing what they hold.
+
+mod binary_series;
+mod checkpoints;
+mod graph_files;
+mod limits;
+mod node_vectors;
+mod preparation;
+mod spectra;
+mod support;
+mod tables;
+mod times;
