@@ -87,6 +87,7 @@ fn a_first_row_of_numbers_is_ids_or_readings_by_the_evidence() {
         assert_eq!(series.target(), readings(), "{header}");
         assert_noted(&notes, "taken to be 5min");
     }
+    assert_eq!(read(rows(",101,205,309\n", |_, cells| format!(",{cells}"))).unwrap().0.target(), readings());
     let counts = (0..9).map(|step| [90, 12, 55, 31, 240, 77, 150, 3].map(|base| (base + step).to_string()).join(","));
     assert_eq!(read(counts.collect::<Vec<_>>().join("\n")).unwrap().0.steps(), 9);
 

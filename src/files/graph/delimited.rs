@@ -7,7 +7,7 @@ use csv::StringRecord;
 use indexmap::IndexSet;
 
 use super::Network;
-use super::links::{Labels, Links};
+use super::links::{Labels, Links, without_point};
 use super::places::Places;
 use crate::Result;
 use crate::data::series::numbered;
@@ -194,7 +194,9 @@ impl Reader<'_> {
         })?;
         let mut positions = 0..;
         self.each_row(usize::from(above), &columns, |line, record, numbers| {
-            let from = if left { links.labels.get_index_of(record[0].trim()) } else { positions.next() };
+            let label = record[0].trim();
+            let labelled = || links.labels.get_index_of(label).or(links.labels.get_index_of(&without_point(label)));
+            let from = if left { labelled() } else { positions.next() };
             let from = from.ok_or_else(|| invalid!("line {line} is labelled {:?}, but no column is", &record[0]))?;
             numbers.iter().enumerate().for_each(|(to, &number)| links.add_cell(from, to, number as f32));
             Ok(())

@@ -181,7 +181,7 @@ impl Links {
 }
 
 /// An id that passed through a column of floats, such as `767541.0` or `7.67541e+05`, as it was before.
-fn without_point(id: &str) -> String {
+pub fn without_point(id: &str) -> String {
     let whole = id.parse::<f64>().ok().filter(|number| id.contains('.') && number.fract() == 0.0);
     whole.map_or_else(|| id.into(), |number| number.to_string())
 }

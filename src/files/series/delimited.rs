@@ -58,19 +58,22 @@ fn has_header(sample: &[Vec<&str>], options: &SeriesOptions) -> Result<bool> {
 /// Whether a first row of numbers is of ids and not of readings.
 fn are_ids(first: &[&str], rest: &[Vec<&str>]) -> Result<bool> {
     let numbers = |row: &[&str]| row.iter().map(|cell| any_number(cell).unwrap_or(f64::NAN)).collect::<Vec<_>>();
-    let (ids, rows): (_, Vec<_>) = (numbers(first), rest.iter().map(|row| numbers(row)).collect());
+    let (top, rows): (_, Vec<_>) = (numbers(first), rest.iter().map(|row| numbers(row)).collect());
     let readings: Vec<f64> = rows.iter().flatten().copied().filter(|value| !value.is_nan()).collect();
     let largest = readings.iter().copied().fold(0.0, f64::max);
-    let filled = || ids.iter().filter(|id| !id.is_nan());
+    let filled = || top.iter().filter(|id| !id.is_nan());
     let towers = |least: f64| filled().count() > 0 && filled().all(|&id| id.fract() == 0.0 && id > least);
     // However a spreadsheet has formatted them.
     if largest > 0.0 && towers(100.0 * largest) {
         return Ok(true);
     }
-    let is_distinct = first.iter().collect::<HashSet<_>>().len() == first.len();
-    if !is_distinct || first.iter().any(|cell| cell.parse::<u64>().is_err()) {
+    let is_unused = |column: usize| first[column].is_empty() && rest.iter().all(|row| row[column].is_empty());
+    let cells: Vec<&str> = (0..first.len()).filter(|&column| !is_unused(column)).map(|column| first[column]).collect();
+    let is_distinct = cells.iter().collect::<HashSet<_>>().len() == cells.len();
+    if !is_distinct || cells.iter().any(|cell| cell.parse::<u64>().is_err()) {
         return Ok(false);
     }
+    let ids: Vec<f64> = filled().copied().collect();
     let counts = ids.len() > 2 && ids[0] <= 1.0 && ids.windows(2).all(|pair| pair[0] + 1.0 == pair[1]);
     let ascends = ids.len() >= 10 && ids.is_sorted();
     let zero_padded = first.iter().any(|cell| cell.len() > 1 && cell.starts_with('0'));
@@ -80,7 +83,7 @@ fn are_ids(first: &[&str], rest: &[Vec<&str>]) -> Result<bool> {
         return Ok(true);
     }
     ensure!(
-        ids.len() >= MANY_COLUMNS && leads_into(&ids, &rows),
+        ids.len() >= MANY_COLUMNS && leads_into(&top, &rows),
         "the first row ({}) could be sensor ids or readings; say --header true or --header false",
         listed(first)
     );
