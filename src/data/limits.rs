@@ -9,6 +9,8 @@ pub const MAX_SENSORS: usize = 1_000_000;
 pub const MAX_COMPARED_SENSORS: usize = 50_000;
 /// Steps in a series, absent and closed ones included: 38 years of minutes.
 pub const MAX_STEPS: usize = 20_000_000;
+/// Steps for each distinct time in a file. More absent rows than that mean a mistyped time.
+pub const MAX_STEPS_PER_ROW: usize = 1000;
 /// Values in one array: 4 GiB of `f32`, which is a year of five-minute readings from 10,000 sensors.
 pub const MAX_VALUES: usize = 1 << 30;
 /// Bytes in one file, after unpacking.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::limits::MAX_STEPS;
+use super::limits::{MAX_STEPS, MAX_STEPS_PER_ROW};
 use super::time::{DAY, HOUR};
 use super::{Interval, Time};
 use crate::Result;
@@ -196,7 +196,6 @@ fn snap(times: &mut Vec<Time>, interval: Interval) -> Result<()> {
 
 /// Every grid time from the first of `times` to the last, and whether each is among them.
 fn fill_gaps(times: &[Time], interval: Interval) -> Result<(Vec<Time>, Vec<bool>)> {
-    const MAX_STEPS_PER_ROW: usize = 1000;
     let steps_between = |from: Time, to: Time| (to.seconds_since(from) / interval.seconds()) as usize;
     let last = times[times.len() - 1];
     let steps = steps_between(times[0], last) + 1;

@@ -9,7 +9,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Once;
 
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::MultiGzDecoder;
 use rayon::prelude::*;
 use zip::ZipArchive;
 
@@ -17,6 +17,9 @@ use super::memory::zeroed;
 use crate::data::limits::{HARMLESS_BYTES, MAX_BYTES, MAX_EXPANSION, MAX_GZIP_EXPANSION};
 use crate::error::{ensure, invalid};
 use crate::{Error, Result};
+
+/// Bytes read or unpacked at a time.
+const PIECE: usize = 4 << 20;
 
 /// The kinds of file that are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +67,6 @@ pub fn read_with<T>(path: &Path, parse: impl FnOnce(Vec<u8>) -> Result<T>) -> Re
 
 /// Large files are read in parallel, because touching fresh memory takes longer than parsing what is put in it.
 fn read_bytes(path: &Path, size: usize) -> io::Result<Vec<u8>> {
-    const PIECE: usize = 4 << 20;
     if size <= PIECE {
         // A pipe has no size, and may have no end.
         let mut bytes = Vec::with_capacity(size);
@@ -79,10 +81,13 @@ fn read_bytes(path: &Path, size: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Checks the expansion piece by piece, so that a bomb is stopped early however large it is.
 fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {
-    let most = most_unpacked(packed.len(), MAX_GZIP_EXPANSION);
-    let bytes = unpack(MultiGzDecoder::new(packed).take(most + 1))?;
-    ensure!(bytes.len() as u64 <= most, "it unpacks to over {MAX_GZIP_EXPANSION} times its size; gunzip it first");
+    let (mut stream, mut bytes) = (MultiGzDecoder::new(packed), Vec::new());
+    while append(stream.by_ref().take(PIECE as u64), &mut bytes)? > 0 {
+        let most = most_unpacked(packed.len() - stream.get_ref().len(), MAX_GZIP_EXPANSION);
+        ensure!(bytes.len() as u64 <= most, "it unpacks to over {MAX_GZIP_EXPANSION} times its size; gunzip it first");
+    }
     Ok(bytes)
 }
 
@@ -150,12 +155,16 @@ impl<'a> Archive<'a> {
 /// Reads a stream to its end. Memory grows with what it really holds, not with what a header claims.
 pub fn unpack(stream: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    stream.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| match cause.kind() {
+    append(stream, &mut bytes).map(|_| bytes)
+}
+
+/// Gives how many bytes it added.
+fn append(stream: impl Read, bytes: &mut Vec<u8>) -> Result<usize> {
+    let count = stream.take(MAX_BYTES + 1).read_to_end(bytes).map_err(|cause| match cause.kind() {
         io::ErrorKind::OutOfMemory => invalid!("it does not fit in memory once unpacked; use a part of it"),
         _ => damaged(cause),
     })?;
-    check_size(bytes.len() as u64)?;
-    Ok(bytes)
+    check_size(bytes.len() as u64).map(|()| count)
 }
 
 fn check_size(bytes: u64) -> Result<()> {

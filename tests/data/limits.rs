@@ -33,6 +33,7 @@ fn small_files_cannot_make_huge_series() {
     let diagonal: String = (0..20_000).map(|row| format!("{},s{row},1\n", start.plus(60 * row))).collect();
     assert_refused(read(format!("time,sensor,speed\n{diagonal}")), "almost empty");
     assert_refused(read(WIDE.replace("2024-03-01 06:25", "2204-03-01 06:25")), "a wrong date");
+    assert_refused(read("step,a\n0,1\n1,2\n9999999,3\n"), "check the largest");
     assert_refused(read("1,".repeat(MAX_SENSORS + 1)), "pass the limit");
     assert_refused(read(gzip(&[b'0'; 1 << 20]).repeat(20_000)), "gunzip it first");
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use crate::Result;
+use crate::data::limits::MAX_STEPS_PER_ROW;
 use crate::data::{Notes, Time, Timeline};
 use crate::error::{ensure, invalid};
 use crate::files::source::in_file;
@@ -59,7 +60,9 @@ impl Axis {
             "the step numbers are unevenly spaced; write dates and times"
         );
         let step_of: Vec<usize> = steps.iter().map(|&step| step as usize).collect();
-        Ok(Self { timeline: None, steps: step_of.iter().max().map_or(0, |last| last + 1), step_of })
+        let (steps, rows) = (step_of.iter().max().map_or(0, |last| last + 1), sorted.len());
+        ensure!(steps <= rows * MAX_STEPS_PER_ROW, "{rows} step numbers span {steps} steps; check the largest");
+        Ok(Self { timeline: None, steps, step_of })
     }
 }
 
