@@ -109,9 +109,33 @@ fn {{name}}_block(tile: Tile, outer: u32, depth: u32) -> mat4x4f {
   #endif
 #endfor
 
+#if sides and shares_b
+// All eight threads need the same blocks of `b`. Each loads one quad of two blocks, and they pass them around.
+fn b_share(tile: Tile, held: u32, depth: u32, thread: u32) -> vec4f {
+    let column = tile.column + (held + thread / 4u) * 4u;
+    return b_quad(tile.batch, {{ "column + thread % 4u, depth" if sides[1].depth_first else "column, depth + thread % 4u" }});
+}
+
+fn b_shared_block(own: vec4f, first: u32) -> mat4x4f {
+    let quads = mat4x4f(
+  #for r in range(4)
+        subgroupShuffle(own, first + {{r}}u),
+  #endfor
+    );
+    return {{ "transpose(quads)" if sides[1].depth_first else "quads" }};
+}
+#endif
+
 #macro multiply_blocks(depth)
   #for j in range(HELD_COLUMNS)
+    #if shares_b
+      #if j % 2 == 0
+            let own{{j}} = b_share(tile, {{j}}u, {{depth}}, thread);
+      #endif
+            let b{{j}} = b_shared_block(own{{j - j % 2}}, {{j % 2 * 4}}u);
+    #else
             let b{{j}} = b_block(tile, block_column(thread, {{j}}u), {{depth}});
+    #endif
     #if has.b_sums
             b_sum{{j}} += (b{{j}}[0] + b{{j}}[1]) + (b{{j}}[2] + b{{j}}[3]);
     #endif

@@ -12,7 +12,7 @@ mod verify;
 
 pub use case::{Case, Draw};
 pub use peaks::Peaks;
-pub use profile::{Bound, Counts, KernelTime, Timeline};
+pub use profile::{Bound, Counts, KernelTime, Trace};
 pub(crate) use profile::{median, samples};
 pub use tune::{Attempt, Cache, tune};
 pub use verify::{Outcome, Trial, gradient_error, relative_error, verify};

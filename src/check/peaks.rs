@@ -4,7 +4,7 @@ use ndarray::Ix1;
 use serde::Serialize;
 
 use super::verify::NO_INPUTS;
-use super::{KernelTime, Timeline};
+use super::{KernelTime, Trace};
 use crate::Result;
 use crate::device::{Device, Session};
 use crate::kernel::{Choices, Launch, Operand, Precision, Shader};
@@ -34,7 +34,7 @@ impl Peaks {
             tape.record(Spin { rounds }, Call::new().fixed("x", x).state("y", y));
             let program = session.compile(tape, &Choices::default())?;
             session.run::<f32>(program, NO_INPUTS)?;
-            Ok(Timeline::measure(&mut session, program)?.kernels().remove(0))
+            Ok(Trace::measure(&mut session, program)?.kernels().remove(0))
         };
         let (busy, large) = if limits.software { (1 << 18, 1 << 24) } else { (1 << 23, (limits.binding_bytes / 4).min(1 << 26)) };
         Ok(Some(Self { gflops: run(busy, 64)?.gflops, gbytes_per_second: run(large, 0)?.gbytes_per_second }))

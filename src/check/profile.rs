@@ -70,7 +70,7 @@ impl KernelTime {
 
 /// The time of each dispatch of a program.
 #[derive(Clone, Debug, Default)]
-pub struct Timeline(Vec<Span>);
+pub struct Trace(Vec<Span>);
 
 #[derive(Clone, Debug)]
 struct Span {
@@ -95,7 +95,7 @@ pub(crate) fn median(numbers: impl IntoIterator<Item = f64>) -> f64 {
     *numbers.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
-impl Timeline {
+impl Trace {
     /// Repeats a program that has run before, and takes each dispatch's median time. It is empty on the CPU.
     pub fn measure(session: &mut Session, program: Program) -> Result<Self> {
         let runs = samples(3, || session.time(program))?;
@@ -111,9 +111,9 @@ impl Timeline {
     pub fn of_case(device: &Device, case: &Case, precision: Precision, choices: &Choices) -> Result<Self> {
         let (mut session, program) = case.draw(precision, false).compile(device, choices)?;
         session.run::<f32>(program, NO_INPUTS)?;
-        let mut timeline = Self::measure(&mut session, program)?;
-        timeline.0.retain(|span| span.name != "transfer");
-        Ok(timeline)
+        let mut trace = Self::measure(&mut session, program)?;
+        trace.0.retain(|span| span.name != "transfer");
+        Ok(trace)
     }
 
     /// The time of all dispatches.
@@ -139,7 +139,7 @@ impl Timeline {
     }
 
     /// The dispatches in Chrome's trace event format, which Perfetto opens.
-    pub fn trace(&self) -> serde_json::Value {
+    pub fn events(&self) -> serde_json::Value {
         let mut end: f64 = 0.0;
         let event = |Span { name, timing, flops, bytes_moved }: &Span| {
             // Medians of separate dispatches may overlap a little, which the format does not allow on one track.

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::Timeline;
+use super::Trace;
 use crate::device::Device;
 use crate::kernel::{Choices, Precision, Variant};
 use crate::plan::Plan;
@@ -19,7 +19,7 @@ pub struct Attempt {
     /// Tensors that depend on every kernel, such as the gradients.
     pub results: Vec<Vec<f32>>,
     /// The time of each dispatch.
-    pub timeline: Timeline,
+    pub trace: Trace,
 }
 
 /// Runs `attempt` with each variant that the device can use, while `patience` lasts, and chooses among those whose
@@ -29,22 +29,22 @@ pub fn tune(device: &Device, precision: Precision, patience: Duration, mut attem
     let (start, untuned) = (Instant::now(), Choices::default().at("", &limits, precision));
     let plain = attempt(&Choices::everywhere(Variant::Plain))?;
     let likeliest_first = [untuned, Variant::Cooperative, Variant::Fine, Variant::Subgroup];
-    let mut timelines = Vec::new();
+    let mut traces = Vec::new();
     for variant in likeliest_first.into_iter().filter(|variant| variant.is_eligible(&limits, precision)) {
         if variant != untuned && start.elapsed() > patience {
             break;
         }
         match attempt(&Choices::everywhere(variant)) {
-            Ok(tried) if agrees(&tried.results, &plain.results, precision) => timelines.push((variant, tried.timeline)),
+            Ok(tried) if agrees(&tried.results, &plain.results, precision) => traces.push((variant, tried.trace)),
             Ok(_) | Err(Error::Device(_) | Error::TooLarge(_)) => {}
             Err(other) => return Err(other),
         }
     }
-    timelines.push((Variant::Plain, plain.timeline));
+    traces.push((Variant::Plain, plain.trace));
 
     let mut best: BTreeMap<String, (f64, Variant)> = BTreeMap::new();
-    for (variant, timeline) in &timelines {
-        for kernel in timeline.kernels() {
+    for (variant, trace) in &traces {
+        for kernel in trace.kernels() {
             let best = best.entry(kernel.name).or_insert((kernel.ms, *variant));
             if kernel.ms < MARGIN * best.0 {
                 *best = (kernel.ms, *variant);
@@ -52,7 +52,7 @@ pub fn tune(device: &Device, precision: Precision, patience: Duration, mut attem
         }
     }
     // Steps of other sizes have sites that were not timed. They get a variant that is known to be right.
-    let everywhere = timelines[0].0;
+    let everywhere = traces[0].0;
     let sites = best.into_iter().map(|(site, (_, variant))| (site, variant)).filter(|&(_, variant)| variant != everywhere);
     Ok(Choices { everywhere: Some(everywhere), sites: sites.collect() })
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Batch, Dimensions, Learner, Memory, Network, Recorder, Setup, Update, WEEKDAYS};
 use crate::Result;
-use crate::check::{self, Attempt, Cache, Timeline, median, samples};
+use crate::check::{self, Attempt, Cache, Trace, median, samples};
 use crate::data::CalendarStep;
 use crate::device::Device;
 use crate::kernel::{Choices, Limits};
@@ -45,7 +45,7 @@ pub struct StepTimes {
     pub idle_ms: f64,
     /// Each dispatch.
     #[serde(skip)]
-    pub timeline: Timeline,
+    pub trace: Trace,
 }
 
 impl Workload {
@@ -73,9 +73,9 @@ impl Workload {
             Ok([ms_since(start), (learner.encoding_time() - encoding).as_secs_f64() * 1e3].map(|ms| ms / steps as f64))
         })?;
         let [step_ms, host_ms] = [0, 1].map(|part| median(times.iter().map(|time| time[part])));
-        let timeline = self.timeline(&mut learner)?;
-        let idle_ms = if device.adapter().is_some() { (step_ms - timeline.ms()).max(0.0) } else { 0.0 };
-        Ok((StepTimes { first_step_ms, step_ms, host_ms, idle_ms, timeline }, learner))
+        let trace = self.trace(&mut learner)?;
+        let idle_ms = if device.adapter().is_some() { (step_ms - trace.ms()).max(0.0) } else { 0.0 };
+        Ok((StepTimes { first_step_ms, step_ms, host_ms, idle_ms, trace }, learner))
     }
 
     /// The variants that are fastest on a device, from the cache or, if `may_tune`, by timing them now.
@@ -87,7 +87,7 @@ impl Workload {
         }
         let choices = check::tune(device, self.setup.precision, TUNING_PATIENCE, |choices| {
             let mut learner = self.with(choices.clone()).learner(device)?;
-            Ok(Attempt { results: self.run(&mut learner, 1).and_then(|results| self.results(&mut learner, results))?, timeline: self.timeline(&mut learner)? })
+            Ok(Attempt { results: self.run(&mut learner, 1).and_then(|results| self.results(&mut learner, results))?, trace: self.trace(&mut learner)? })
         })?;
         cache.write(&choices);
         Ok(choices)
@@ -147,8 +147,8 @@ impl Workload {
         Ok(arrays.into_iter().map(|array| array.into_raw_vec_and_offset().0).collect())
     }
 
-    fn timeline(&self, learner: &mut Learner) -> Result<Timeline> {
+    fn trace(&self, learner: &mut Learner) -> Result<Trace> {
         let program = learner.prepare(self.trains, self.batch_size)?.program;
-        Timeline::measure(learner.session(), program)
+        Trace::measure(learner.session(), program)
     }
 }

@@ -16,6 +16,8 @@ pub(super) struct Tiling {
     /// The depth of the tiles in workgroup memory, if there are any.
     staged_depth: Option<usize>,
     shuffles: bool,
+    /// Whether one column of eight threads shares its loads of `b` by subgroup shuffles.
+    shares_b: bool,
     /// The side of the cooperative matrices, and how many subgroups there surely are.
     cooperative: Option<(usize, usize)>,
 }
@@ -31,25 +33,20 @@ impl Tiling {
             held_rows: 1,
             held_columns: 1,
             staged_depth: None,
-            shuffles: false,
+            shuffles: false, shares_b: false,
             cooperative: None,
         };
         let staged = Self { staged_depth, ..direct };
         let (tiling, threads) = match variant {
             Variant::Plain => (direct, 64),
-            Variant::Wide => {
-                let knob =
-                    |name: &str, default: usize| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-                let (held_rows, held_columns) = (row_quads.min(knob("HR", 2)), column_quads.min(knob("HC", 2)));
-                let across =
-                    if whole_rows { column_quads.div_ceil(held_columns).next_power_of_two() } else { knob("AC", 1) };
-                let down = (knob("TH", 8) / across).max(1);
-                let wide = Self { held_rows, held_columns, across, down, ..direct };
-                if row_quads >= 4 * held_rows || whole_rows {
-                    return wide;
-                }
-                (Self { held_rows, held_columns, ..direct }, 8)
+            // Compiling a large block of registers would take longer than a small product ever does.
+            Variant::Wide if rows * columns * depth < 1 << 16 => (direct, 8),
+            // A software adapter loads lane by lane. Long rows spread the cost of `a`, and sharing spreads that of `b`.
+            Variant::Wide if whole_rows || rows > 16 => {
+                let held_columns = column_quads.div_ceil(columns.div_ceil(WIDEST_WHOLE_ROW));
+                return Self { held_columns, down: 8, shares_b: limits.subgroup == Some((8, 8)), ..direct };
             }
+            Variant::Wide => (Self { held_rows: row_quads.min(4), ..direct }, 8),
             Variant::Cooperative if !is_thin => {
                 let workers = limits.subgroup.map_or(1, |(_, most)| (128 / most).clamp(1, 4));
                 let cooperative = limits.matrix_tile.map(|side| (side, workers));
@@ -126,6 +123,7 @@ impl Tiling {
             .option("staged", self.staged_depth.is_some())
             .option("cooperative", self.cooperative.is_some())
             .option("shuffles", self.shuffles)
-            .option("subgroups", self.shuffles || self.cooperative.is_some())
+            .option("shares_b", self.shares_b)
+            .option("subgroups", self.shuffles || self.shares_b || self.cooperative.is_some())
     }
 }
