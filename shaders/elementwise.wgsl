@@ -8,6 +8,10 @@ fn evaluate(a: f32, b: f32) -> vec3f {
     return vec3f(a - b, 1.0, -1.0);
 #elif function == "multiply"
     return vec3f(a * b, b, a);
+#elif function == "maximum"
+    return select(vec3f(b, 0.0, 1.0), vec3f(a, 1.0, 0.0), a > b);
+#elif function == "inversesqrt"
+    return vec3f(inverseSqrt(a), -0.5 * inverseSqrt(a) / a, 0.0);
 #elif function == "relu"
     return select(vec3f(), vec3f(a, 1.0, 0.0), a > 0.0);
 #elif function == "elu"

@@ -3,6 +3,7 @@
 mod data;
 mod file;
 mod forecasters;
+mod layers;
 mod losses;
 mod training;
 
@@ -32,6 +33,10 @@ fn check(file: &Golden, device: &Device) {
     match file.config["model"].as_str() {
         Some("astgcn" | "mstgcn" | "astgcn_fused") => forecasters::check_astgcn(file, device),
         Some("gman") => forecasters::check_gman(file, device),
+        Some("multi_head_attention") => layers::check_attention(file, device),
+        Some("gat_conv") => layers::check_gat(file, device),
+        Some("lstm_cell") => layers::check_lstm(file, device),
+        Some("srnn_social") => layers::check_pedestrians(file, device),
         Some(other) => panic!("there is no model {other}"),
         None => {
             data::check(file).expect("the file is of no known kind");

@@ -6,7 +6,7 @@ use super::{Dimensions, Inputs, Network, Over, Probes, WEEKDAYS};
 use crate::Result;
 use crate::error::ensure;
 use crate::nn::{Init, Layout, Linear, Mlp, Norm, Parameter, Pass};
-use crate::ops::{Activation, Along, Dense, Dropout, Order};
+use crate::ops::{Activation, Along, Dense, Order};
 use crate::tape::{Tape, Tensor};
 
 const STEPS: usize = 1;
@@ -151,9 +151,7 @@ impl Network for Gman {
             h = tape.block(|tape| block.forward(tape, pass, &self.settings, h, future, probes));
         }
 
-        let rate = self.settings.dropout;
-        let dropout =
-            |salt| pass.training.filter(|_| rate > 0.0).map(|training| (Dropout { rate, salt }, training.seed));
+        let dropout = |salt| pass.dropout(self.settings.dropout, salt);
         let hidden = self.fc_out.norm.record(tape, pass, self.fc_out.first.on(pass, h).dropout(dropout(0)));
         let output = self.fc_out.second.on(pass, hidden).dropout(dropout(1)).exact().record(tape);
         output.reshape(&output.shape()[..3])

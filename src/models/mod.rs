@@ -1,14 +1,17 @@
 //! The forecasters, each written as its equations read, and the [`Learner`] that trains and runs any of them.
 
 mod astgcn;
+mod gat;
 mod gman;
 mod learner;
 mod network;
 mod probe;
+pub mod srnn;
 mod step;
 mod workload;
 
 pub use astgcn::{Astgcn, AstgcnInit, AstgcnSettings};
+pub use gat::{GatLayer, GatSettings};
 pub use gman::{Gman, GmanSettings};
 pub use learner::{Fit, Learner, Setup, Update};
 pub use network::{Dimensions, Inputs, Network, WEEKDAYS};

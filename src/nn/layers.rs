@@ -2,7 +2,7 @@
 
 use super::{Init, Layout, Parameter, Pass};
 use crate::ops::{Activation, BatchNorm, Dense};
-use crate::tape::Tape;
+use crate::tape::{Tape, Tensor};
 
 /// `x @ kernel + bias`.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +26,18 @@ impl Linear {
             layout.name(format!("{name}.bias"), bias.columns(index * outputs, outputs), Init::ZEROS);
         }
         Self { kernel, bias }
+    }
+
+    /// Declares `<name>.weight`, of `(outputs, inputs)`, and `<name>.bias`, which start as PyTorch's do.
+    pub fn pytorch(layout: &mut Layout, name: &str, inputs: usize, outputs: usize) -> Self {
+        let (kernel, init) = (layout.reserve([inputs, outputs]), Init::within((inputs as f64).sqrt().recip()));
+        layout.name(format!("{name}.weight"), kernel.transposed(), init);
+        Self { kernel, bias: layout.add(format!("{name}.bias"), [outputs], init) }
+    }
+
+    /// Records the layer on several inputs side by side, which are never joined in memory.
+    pub fn on_joined(&self, tape: &mut Tape, pass: &Pass, inputs: &[Tensor]) -> Tensor {
+        Dense::joined(tape, inputs, pass.get(self.kernel), pass.get(self.bias))
     }
 
     /// The layer on an input, to be recorded.

@@ -57,7 +57,14 @@ impl Parameter {
         let mut view = self.whole();
         view.offset += first;
         *view.extents.last_mut().expect("a shape has an axis") = count;
-        view
+        View { shape: view.extents.clone(), ..view }
+    }
+
+    /// A matrix with its rows and columns swapped, as PyTorch stores a dense layer.
+    #[track_caller]
+    pub fn transposed(self) -> View {
+        let [rows, columns] = self.shape.axes();
+        self.view(0, [(columns, 1), (rows, columns)])
     }
 
     /// The elements from `start` on, along axes that are each an extent and a stride.
@@ -66,7 +73,7 @@ impl Parameter {
         let (extents, strides): (Vec<_>, Vec<_>) = axes.into_iter().unzip();
         let last: usize = extents.iter().zip(&strides).map(|(extent, stride)| (extent - 1) * stride).sum();
         assert!(start + last < self.shape.size(), "a view reaches past its parameter of {:?}", self.shape);
-        View { is_trained: self.is_trained, offset: self.offset + start, extents, strides }
+        View { is_trained: self.is_trained, offset: self.offset + start, shape: extents.clone(), extents, strides }
     }
 }
 
@@ -77,9 +84,22 @@ pub struct View {
     offset: usize,
     extents: Vec<usize>,
     strides: Vec<usize>,
+    shape: Vec<usize>,
 }
 
 impl View {
+    /// The same elements in the same order, under another shape.
+    #[track_caller]
+    pub fn reshape(self, shape: &[usize]) -> Self {
+        assert_eq!(
+            shape.iter().product::<usize>(),
+            self.shape.iter().product::<usize>(),
+            "cannot reshape {:?} to {shape:?}",
+            self.shape
+        );
+        Self { shape: shape.to_vec(), ..self }
+    }
+
     fn of<'a, T>(&self, buffer: &'a [T]) -> ArrayViewD<'a, T> {
         ArrayViewD::from_shape(IxDyn(&self.extents).strides(IxDyn(&self.strides)), &buffer[self.offset..])
             .expect("it was checked")
@@ -133,14 +153,14 @@ impl Layout {
 
     /// The name and the shape of each tensor.
     pub fn shapes(&self) -> impl Iterator<Item = (&str, &[usize])> {
-        self.named.iter().map(|(name, view, _)| (name.as_str(), view.extents.as_slice()))
+        self.named.iter().map(|(name, view, _)| (name.as_str(), view.shape.as_slice()))
     }
 
     /// The weights that training starts from.
     pub fn initial(&self, seed: u64) -> Weights {
         let mut random = Pcg64::seed_from_u64(seed);
         let draw = |(name, view, init): &(String, View, Init)| {
-            let array = ArrayD::from_shape_simple_fn(view.extents.clone(), || match *init {
+            let array = ArrayD::from_shape_simple_fn(view.shape.clone(), || match *init {
                 Init::Constant(number) => number,
                 Init::Uniform(low, high) => low + (high - low) * random.random::<f32>(),
             });
@@ -152,7 +172,11 @@ impl Layout {
     /// The tensors in the trained buffer or in the fixed one, or in any that is laid out alike, such as the gradients.
     pub fn unpack<T: Clone>(&self, is_trained: bool, buffer: &[T]) -> BTreeMap<String, ArrayD<T>> {
         let named = self.named.iter().filter(|(_, view, _)| view.is_trained == is_trained);
-        named.map(|(name, view, _)| (name.clone(), view.of(buffer).as_standard_layout().into_owned())).collect()
+        named
+            .map(|(name, view, _)| {
+                (name.clone(), view.of(buffer).to_shape(&view.shape[..]).expect("the sizes agree").into_owned())
+            })
+            .collect()
     }
 
     /// The size of the trained buffer or of the fixed one. Neither is ever empty.
@@ -165,12 +189,12 @@ impl Layout {
         for (name, view, _) in self.named.iter().filter(|(_, view, _)| view.is_trained == is_trained) {
             let array = weights.get(name).ok_or_else(|| invalid!("the weights lack the tensor {name}"))?;
             ensure!(
-                array.shape() == view.extents,
+                array.shape() == view.shape,
                 "the tensor {name} is of shape {:?}, but the model needs {:?}",
                 array.shape(),
-                view.extents
+                view.shape
             );
-            view.of_mut(&mut buffer).assign(array);
+            view.of_mut(&mut buffer).assign(&array.to_shape(&view.extents[..]).expect("the sizes agree"));
         }
         Ok(buffer)
     }

@@ -4,7 +4,7 @@ use super::{Layout, Parameter, Weights};
 use crate::Result;
 use crate::device::Session;
 use crate::kernel::Precision;
-use crate::ops::{Adam, AdamState};
+use crate::ops::{Adam, AdamState, Dropout, Function};
 use crate::tape::{Tape, Tensor, Variable};
 
 /// The variables that hold a [`Layout`].
@@ -23,7 +23,7 @@ pub struct Parameters {
 pub struct Training {
     /// One number: how much of its moving statistics batch norm keeps.
     pub decay: Tensor,
-    /// A [`Dropout::seed`](crate::ops::Dropout::seed).
+    /// A [`Dropout::seed`].
     pub seed: Tensor,
 }
 
@@ -41,6 +41,20 @@ impl Pass {
         let Parameter { is_trained, offset, shape } = parameter;
         self.buffers[usize::from(is_trained)].narrow(offset..offset + shape.size()).reshape(shape)
     }
+
+    /// Dropout at a rate, if this is training. Each use in a model needs a `salt` of its own.
+    pub fn dropout(&self, rate: f64, salt: u8) -> Option<(Dropout, Tensor)> {
+        self.training.filter(|_| rate > 0.0).map(|training| (Dropout { rate, salt }, training.seed))
+    }
+}
+
+/// What is done to the gradients before an update.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Restraints {
+    /// Adds the gradient of `weight_decay * sum(w^2) / 2` over all trained tensors.
+    pub weight_decay: f64,
+    /// Scales the gradients down so that their norm, all together, is at most this.
+    pub gradient_norm: Option<f64>,
 }
 
 /// What Adam remembers between updates.
@@ -82,8 +96,31 @@ impl Parameters {
 
     /// Records an update by the gradients of a [`scaled`](Self::scaled) loss. `settings` holds [`Adam::settings`].
     pub fn update(&self, tape: &mut Tape, settings: Tensor) {
-        let [values, gradients, first, second] =
+        self.update_restrained(tape, settings, Restraints::default());
+    }
+
+    /// As [`update`](Self::update), with weight decay or clipping.
+    pub fn update_restrained(&self, tape: &mut Tape, settings: Tensor, restraints: Restraints) {
+        let [values, mut gradients, first, second] =
             [self.trained, self.gradients, self.moments[0], self.moments[1]].map(|each| tape.variable(&each));
+        let scaled = |tape: &mut Tape, number: f64| {
+            let number = tape.constant([1], &[number as f32]);
+            self.scaled(tape, number)
+        };
+        if restraints.weight_decay > 0.0 {
+            let rate = scaled(tape, restraints.weight_decay);
+            let decay = tape.multiply(values, rate);
+            gradients = tape.add(gradients, decay);
+        }
+        if let Some(longest) = restraints.gradient_norm {
+            let (zeros, longest) = (tape.variable(&Variable::new(values.shape())), scaled(tape, longest));
+            let (squared_norm, floor) =
+                (tape.errors(gradients, zeros, 1.0, 0.0).narrow(1..2), tape.multiply(longest, longest));
+            let at_least = tape.maximum(squared_norm, floor);
+            let inverse = tape.apply(Function::InverseSqrt, at_least);
+            let factor = tape.multiply(inverse, longest);
+            gradients = tape.multiply(gradients, factor);
+        }
         let scaling = self.scaling(tape);
         tape.adam(AdamState { values, moments: [first, second], scaling }, gradients, settings);
     }

@@ -31,6 +31,18 @@ impl Dense {
         Self { product: Some((x.into(), weight)), ..Self::default() }
     }
 
+    /// Records `[inputs side by side] @ weight + bias`, without joining them in memory.
+    #[track_caller]
+    pub fn joined(tape: &mut Tape, inputs: &[Tensor], weight: Tensor, bias: Tensor) -> Tensor {
+        let (mut first, mut sum) = (0, None);
+        for &x in inputs {
+            let dense = Self::new(x, weight.narrow(first..first + x.shape().width()));
+            sum = Some(sum.map_or_else(|| dense.bias(bias), |sum| dense.residual(sum)).record(tape));
+            first += x.shape().width();
+        }
+        sum.filter(|_| first == weight.shape()[0]).expect("the inputs together are as wide as the weight is high")
+    }
+
     /// Adds a bias to every row.
     pub fn bias(self, bias: impl Into<Option<Tensor>>) -> Self {
         Self { bias: bias.into(), ..self }

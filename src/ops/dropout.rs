@@ -26,13 +26,16 @@ impl Dropout {
 
     /// Masks and rescales `rows`, which start at row `first` of their tensor.
     pub(super) fn apply<F: Real>(self, seed: ArrayView1<F>, first: usize, mut rows: ArrayViewMut2<F>) {
-        let key = scramble(
-            scramble(seed[0].index() as u32).wrapping_add(seed[1].index() as u32 + (u32::from(self.salt) << 24)),
-        );
+        let factor = self.factors(seed);
+        (first * rows.ncols()..).zip(&mut rows).for_each(|(index, value)| *value *= factor(index));
+    }
+
+    /// What the element at each index is multiplied by.
+    pub(super) fn factors<F: Real>(self, seed: ArrayView1<F>) -> impl Fn(usize) -> F + use<F> {
+        let salted = seed[1].index() as u32 + (u32::from(self.salt) << 24);
+        let key = scramble(scramble(seed[0].index() as u32).wrapping_add(salted));
         let (scale, threshold) = (F::of(1.0 / (1.0 - self.rate)), self.drop_below());
-        for (index, value) in (first * rows.ncols()..).zip(&mut rows) {
-            *value *= if scramble(scramble(index as u32) ^ key) >= threshold { scale } else { F::zero() };
-        }
+        move |index| if scramble(scramble(index as u32) ^ key) >= threshold { scale } else { F::zero() }
     }
 
     /// Adds what `shaders/dropout.wgsl` needs to a launch.

@@ -23,6 +23,8 @@ pub enum Function {
     Tanh,
     /// The exponential.
     Exp,
+    /// `1 / sqrt(x)`, of a positive number.
+    InverseSqrt,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -31,6 +33,7 @@ enum Elementwise {
     Add,
     Subtract,
     Multiply,
+    Maximum,
     #[serde(untagged)]
     Apply(Function),
 }
@@ -59,6 +62,12 @@ impl Tape {
         self.elementwise(Elementwise::Multiply, x, Some(other))
     }
 
+    /// The larger of `x` and `other`.
+    #[track_caller]
+    pub fn maximum(&mut self, x: Tensor, other: Tensor) -> Tensor {
+        self.elementwise(Elementwise::Maximum, x, Some(other))
+    }
+
     #[track_caller]
     fn elementwise(&mut self, op: Elementwise, x: Tensor, other: Option<Tensor>) -> Tensor {
         if let Some(other) = other.map(|other| other.shape()) {
@@ -85,6 +94,9 @@ impl Elementwise {
             Self::Add => [x + other, one, one],
             Self::Subtract => [x - other, one, -one],
             Self::Multiply => [x * other, other, x],
+            Self::Maximum if x > other => [x, one, zero],
+            Self::Maximum => [other, zero, one],
+            Self::Apply(Function::InverseSqrt) => [x.sqrt().recip(), F::of(-0.5) / (x * x.sqrt()), zero],
             Self::Apply(Function::Relu | Function::Elu) if x > zero => [x, one, zero],
             Self::Apply(Function::Relu) => [zero; 3],
             Self::Apply(Function::Elu) => [x.exp_m1(), x.exp(), zero],

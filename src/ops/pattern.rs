@@ -54,6 +54,13 @@ impl Pattern {
         span(&self.by_column, j).map(|entry| (entry - self.nodes - 1, self.by_column[entry] as usize))
     }
 
+    /// How many cells each column has, or each row.
+    pub(super) fn counts(&self, of_rows: bool) -> impl Iterator<Item = usize> {
+        (0..self.nodes).map(move |node| {
+            if of_rows { span(&self.by_row, node).len() / 2 } else { span(&self.by_column, node).len() }
+        })
+    }
+
     /// The table by columns, as the operand `by_column`. A cell's index is that of its entry less `NODES + 1`.
     pub(super) fn by_column(&self, gpu: &mut Launcher) -> Operand {
         Operand::read("by_column", gpu.indices(&self.by_column))

@@ -172,7 +172,7 @@ impl Tape {
             node.ports.retain(|port| port.role != Role::State);
             for Port { role, tensor, .. } in &mut node.ports {
                 if *role == Role::Output {
-                    renamed.insert(tensor.value, self.allocate_like(tensor.value));
+                    renamed.entry(tensor.value).or_insert_with(|| self.allocate_like(tensor.value));
                 }
                 tensor.value = renamed.get(&tensor.value).copied().unwrap_or(tensor.value);
             }

@@ -17,6 +17,7 @@ pub use launcher::Launcher;
 pub(crate) use launcher::Value;
 pub use op::{Call, Op};
 pub(crate) use op::{Node, Role};
+pub(crate) use plumbing::SHADER as TRANSFER;
 pub use real::Real;
 pub(crate) use tensor::Home;
 pub use tensor::{Tensor, Variable};

@@ -1,11 +1,14 @@
 //! The one operation that the tape itself needs: moving numbers from one tensor to another.
 
+use std::sync::Arc;
+
 use ndarray::Ix1;
 
-use super::{Call, Host, Launcher, Op, Real, Tape, Tensor};
+use super::op::Port;
+use super::{Call, Home, Host, Launcher, Node, Op, Real, Role, Tape, Tensor};
 use crate::kernel::{Element, Footprint, Launch, Operand, Shader};
 
-const SHADER: Shader = Shader { name: "transfer.wgsl", source: include_str!("../../shaders/transfer.wgsl") };
+pub(crate) const SHADER: Shader = Shader { name: "transfer.wgsl", source: include_str!("../../shaders/transfer.wgsl") };
 
 /// Writes `from`, or zeros if there is none, to `to`.
 struct Transfer {
@@ -22,6 +25,24 @@ impl Tape {
     pub fn activation(&mut self, tensor: Tensor) -> Tensor {
         let call = Call::new().addend("from", tensor).activation("to", tensor.shape);
         self.record(Transfer { accumulates: false }, call)[0]
+    }
+
+    /// Tensors of one shape, one after another along a new first axis. The result is stored as the first is.
+    #[track_caller]
+    pub fn stack(&mut self, parts: &[Tensor]) -> Tensor {
+        let shape = parts[0].shape;
+        assert!(parts.iter().all(|part| part.shape == shape), "only tensors of one shape can be stacked");
+        let stacked = [&[parts.len()], &shape[..]].concat();
+        let whole = self.allocate(stacked[..].into(), self.values[parts[0].value].element, Home::Step);
+        if parts.iter().any(|&part| self.is_tracked(part)) {
+            self.track(whole);
+        }
+        for (index, &tensor) in parts.iter().enumerate() {
+            let to = Port { name: "to", role: Role::Output, tensor: whole.at(index) };
+            let ports = vec![Port { name: "from", role: Role::Addend, tensor }, to];
+            self.nodes.push(Node { op: Arc::new(Transfer { accumulates: false }), ports, forward: None });
+        }
+        whole
     }
 
     /// Whether a tensor is stored as f32.
@@ -58,6 +79,7 @@ impl Op for Transfer {
         let to = if self.accumulates { to.accumulating() } else { to };
         let footprint = Footprint::each(1, Launch::ITEMS_PER_GROUP);
         let launch = Launch::per_item("transfer", SHADER, to.shape.size())
+            .size("period", to.shape.size())
             .with(gpu.try_tensor("from").map(|from| Operand::read("source", from).within(footprint)))
             .with(Operand::write("destination", to).within(footprint));
         gpu.launch(launch);

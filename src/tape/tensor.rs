@@ -36,6 +36,12 @@ impl Tensor {
         Self { offset: self.offset + range.start * stride, shape: self.shape.with(0, range.len()), ..self }
     }
 
+    /// One index of the first axis, without that axis. It costs nothing.
+    #[track_caller]
+    pub fn at(self, index: usize) -> Self {
+        self.narrow(index..index + 1).reshape(&self.shape[1..])
+    }
+
     pub(crate) fn span(&self) -> Range<usize> {
         self.offset..self.offset + self.shape.size()
     }

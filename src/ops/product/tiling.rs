@@ -33,7 +33,8 @@ impl Tiling {
             held_rows: 1,
             held_columns: 1,
             staged_depth: None,
-            shuffles: false, shares_b: false,
+            shuffles: false,
+            shares_b: false,
             cooperative: None,
         };
         let staged = Self { staged_depth, ..direct };
