@@ -8,8 +8,13 @@ use crate::GPU;
 
 pub fn assert_pass(device: &Device, cases: &[Case], trials: &[Trial]) {
     let filter = std::env::var("CASE").unwrap_or_default();
-    let outcomes = cases.iter().filter(|case| case.name.contains(&filter)).flat_map(|case| trials.iter().map(move |&trial| verify(device, case, trial)));
-    let failures: Vec<String> = outcomes.filter_map(|outcome| Some(format!("{} {:?}: {}", outcome.case, outcome.trial, outcome.failure?))).collect();
+    let outcomes = cases
+        .iter()
+        .filter(|case| case.name.contains(&filter))
+        .flat_map(|case| trials.iter().map(move |&trial| verify(device, case, trial)));
+    let failures: Vec<String> = outcomes
+        .filter_map(|outcome| Some(format!("{} {:?}: {}", outcome.case, outcome.trial, outcome.failure?)))
+        .collect();
     assert!(failures.is_empty(), "on {device}:\n{}", failures.join("\n"));
 }
 

@@ -4,7 +4,9 @@ pub mod check;
 pub mod data;
 pub mod device;
 mod error;
+#[cfg(feature = "cli")]
 pub mod files;
+pub mod forecast;
 pub mod kernel;
 pub mod models;
 pub mod nn;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use greenwave::data::{CalendarStep, Graph, Segments};
 use greenwave::device::Device;
 use greenwave::models::{
-    Astgcn, AstgcnSettings, Batch, Dimensions, Gman, GmanSettings, Inputs, Learner, Network, Objective, Probes, Setup, Update, WEEKDAYS,
+    Astgcn, AstgcnSettings, Batch, Dimensions, Gman, GmanSettings, Inputs, Learner, Network, Objective, Probes, Setup,
+    Update, WEEKDAYS,
 };
 use greenwave::nn::Weights;
 use greenwave::ops::Order;
@@ -14,10 +15,17 @@ use ndarray::{Array4, Axis, Ix2, Ix3, Ix4, s};
 use super::{Golden, training};
 
 pub fn check_astgcn(file: &Golden, device: &Device) {
-    let periods = ["week", "day", "recent"].map(|period| file.config["components"][period]["time_strides"].as_u64().unwrap_or(0) as usize);
-    let segments = file.config["components"].is_object().then(|| Segments { weeks: periods[0], days: periods[1], recent: periods[2] });
-    let names: Vec<&str> = ["x_week", "x_day", "x_recent", "x"].into_iter().filter(|name| file.has(&format!("input.{name}"))).collect();
-    let parts: Vec<_> = names.iter().map(|name| file.input::<Ix4>(&format!("input.{name}")).permuted_axes([0, 3, 1, 2])).collect();
+    let periods = ["week", "day", "recent"]
+        .map(|period| file.config["components"][period]["time_strides"].as_u64().unwrap_or(0) as usize);
+    let segments = file.config["components"].is_object().then(|| Segments {
+        weeks: periods[0],
+        days: periods[1],
+        recent: periods[2],
+    });
+    let names: Vec<&str> =
+        ["x_week", "x_day", "x_recent", "x"].into_iter().filter(|name| file.has(&format!("input.{name}"))).collect();
+    let parts: Vec<_> =
+        names.iter().map(|name| file.input::<Ix4>(&format!("input.{name}")).permuted_axes([0, 3, 1, 2])).collect();
     let readings = ndarray::concatenate(Axis(1), &parts.iter().map(|part| part.view()).collect::<Vec<_>>()).unwrap();
     let settings = AstgcnSettings {
         attention: file.config["model"] != "mstgcn",
@@ -58,14 +66,19 @@ pub fn check_gman(file: &Golden, device: &Device) {
 
     let history = file.size("P");
     let (past, future) = (calendar.slice(s![.., ..history, ..]), calendar.slice(s![.., history.., ..]));
-    let codes: Vec<f32> = past.rows().into_iter().chain(future.rows()).flat_map(|step| [step[0], WEEKDAYS as f32 + step[1]]).collect();
+    let codes: Vec<f32> =
+        past.rows().into_iter().chain(future.rows()).flat_map(|step| [step[0], WEEKDAYS as f32 + step[1]]).collect();
     training::check(file, device, network.layout(), &weights, |tape, pass| {
         let x = file.tracked(tape, "x");
-        let inputs = Inputs { readings: vec![x.reshape(readings.shape())], calendar: Some(tape.constant([codes.len() / 2, 2], &codes)) };
+        let inputs = Inputs {
+            readings: vec![x.reshape(readings.shape())],
+            calendar: Some(tape.constant([codes.len() / 2, 2], &codes)),
+        };
         let output = network.forward(tape, pass, &inputs, &mut Probes::default());
         file.scored(tape, output, vec![("x".into(), x)])
     });
-    let calendar = calendar.rows().into_iter().map(|step| CalendarStep { weekday: step[0] as u32, step_of_day: step[1] as u32 });
+    let calendar =
+        calendar.rows().into_iter().map(|step| CalendarStep { weekday: step[0] as u32, step_of_day: step[1] as u32 });
     check_learner(file, device, Arc::new(network), &weights, readings, calendar.collect());
 }
 
@@ -75,13 +88,22 @@ fn dimensions(readings: &Array4<f32>, horizon: usize, steps_per_day: usize) -> D
 }
 
 /// Lays the windows of `readings`, which is `(batch, history, nodes, channels)`, end to end as a series.
-fn check_learner(file: &Golden, device: &Device, network: Arc<dyn Network>, weights: &Weights, readings: Array4<f32>, calendar: Vec<CalendarStep>) {
+fn check_learner(
+    file: &Golden,
+    device: &Device,
+    network: Arc<dyn Network>,
+    weights: &Weights,
+    readings: Array4<f32>,
+    calendar: Vec<CalendarStep>,
+) {
     let (Dimensions { nodes, channels, history, horizon, .. }, size) = (network.dimensions(), readings.dim().0);
     let axes = if network.order() == Order::NodesFirst { [0, 2, 1] } else { [0, 1, 2] };
     let ((loss, targets), (scale, shift)) = (file.loss(), file.scale_and_shift());
     let targets = targets.into_dimensionality::<Ix3>().unwrap().permuted_axes(axes);
     let mut inputs = ndarray::Array3::zeros((size * history.max(horizon), nodes, channels));
-    inputs.slice_mut(s![..size * history, .., ..]).assign(&readings.to_shape((size * history, nodes, channels)).unwrap());
+    inputs
+        .slice_mut(s![..size * history, .., ..])
+        .assign(&readings.to_shape((size * history, nodes, channels)).unwrap());
     let setup = Setup { objective: Objective { loss, scale, shift, unit: 1.0 }, adam: file.adam(), ..Setup::default() };
     let targets = targets.to_shape((size * horizon, nodes)).unwrap();
     let mut learner = Learner::new(device, network, weights, (inputs.view(), targets.view()), setup).unwrap();
@@ -98,7 +120,13 @@ fn check_learner(file: &Golden, device: &Device, network: Arc<dyn Network>, weig
     file.compare(name, forecasts, 1e-4);
 
     let mut losses = Vec::new();
-    let updates = (1..).zip(file.schedule()).map(|(number, (rate, decay))| Update { batch: batch.clone(), number, rate, decay, seed: 0 });
+    let updates = (1..).zip(file.schedule()).map(|(number, (rate, decay))| Update {
+        batch: batch.clone(),
+        number,
+        rate,
+        decay,
+        seed: 0,
+    });
     learner.train(updates, |loss, _| losses.push(loss)).unwrap();
     if file.has("losses") {
         file.compare("losses", losses, 1e-4);

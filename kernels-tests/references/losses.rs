@@ -13,7 +13,11 @@ pub fn check(file: &Golden, device: &Device) {
         return;
     }
     let null = file.config["null_value"].as_f64().unwrap() as f32;
-    let targets: Vec<f32> = file.input::<IxDyn>("input.target").iter().map(|&target| if target == null { MISSING } else { target }).collect();
+    let targets: Vec<f32> = file
+        .input::<IxDyn>("input.target")
+        .iter()
+        .map(|&target| if target == null { MISSING } else { target })
+        .collect();
     let mut tape = Tape::new(Precision::F32);
     let (forecasts, truth, weights) = (file.tracked(&mut tape, "pred"), tape.input([targets.len()]), tape.input([4]));
     let sums = tape.errors(forecasts, truth, 1.0, 0.0);

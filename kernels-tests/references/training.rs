@@ -39,7 +39,12 @@ impl Golden {
         let marked: Vec<f32> = targets.iter().map(|&target| if target.is_nan() { MISSING } else { target }).collect();
         let observed = targets.iter().filter(|target| !target.is_nan()).count();
         let targets = tape.constant(targets.shape(), &marked);
-        Recorded { output, terms: tape.errors(output, targets, scale, shift), weights: loss.weights(observed, 1.0).into(), inputs }
+        Recorded {
+            output,
+            terms: tape.errors(output, targets, scale, shift),
+            weights: loss.weights(observed, 1.0).into(),
+            inputs,
+        }
     }
 
     pub fn adam(&self) -> Adam {
@@ -50,7 +55,9 @@ impl Golden {
     pub fn schedule(&self) -> Vec<(f64, f64)> {
         let optimiser = &self.config["optimizer"];
         let listed = |name: &str, update: usize| self.has(name).then(|| self.tensor(name)[update]);
-        let at = |update| (listed("lrs", update).or(optimiser["lr"].as_f64()).unwrap(), listed("bn_decays", update).unwrap_or(0.5));
+        let at = |update| {
+            (listed("lrs", update).or(optimiser["lr"].as_f64()).unwrap(), listed("bn_decays", update).unwrap_or(0.5))
+        };
         (0..optimiser["steps"].as_u64().unwrap_or(0) as usize).map(at).collect()
     }
 
@@ -59,7 +66,13 @@ impl Golden {
     }
 }
 
-pub fn check(file: &Golden, device: &Device, layout: &Layout, start: &Weights, forward: impl Fn(&mut Tape, &Pass) -> Recorded) {
+pub fn check(
+    file: &Golden,
+    device: &Device,
+    layout: &Layout,
+    start: &Weights,
+    forward: impl Fn(&mut Tape, &Pass) -> Recorded,
+) {
     let (parameters, mut session) = (Parameters::new(layout.clone()), Session::new(device));
     parameters.write(&mut session, start).unwrap();
 
@@ -69,7 +82,8 @@ pub fn check(file: &Golden, device: &Device, layout: &Layout, start: &Weights, f
     tape.output(output);
     let evaluation = file.has("output_eval").then(|| session.compile(tape, &Choices::default()).unwrap());
     let check_evaluation = |session: &mut Session, name: &str, limit: f64| {
-        evaluation.inspect(|&program| file.compare(name, session.run::<f64>(program, NO_INPUTS).unwrap().remove(0), limit));
+        evaluation
+            .inspect(|&program| file.compare(name, session.run::<f64>(program, NO_INPUTS).unwrap().remove(0), limit));
     };
     check_evaluation(&mut session, "output_eval", 1e-4);
 
@@ -93,7 +107,8 @@ pub fn check(file: &Golden, device: &Device, layout: &Layout, start: &Weights, f
     file.compare("output", outputs[0].clone(), 1e-4);
     file.compare("loss", [loss], 1e-4);
     for name in file.names("grad_input.") {
-        let index = inputs.iter().position(|(known, _)| known == name).unwrap_or_else(|| panic!("{name} has no gradient"));
+        let index =
+            inputs.iter().position(|(known, _)| known == name).unwrap_or_else(|| panic!("{name} has no gradient"));
         file.compare(&format!("grad_input.{name}"), outputs[2 + index].clone(), 1e-3);
     }
     let gradients = parameters.read_gradients(&mut session).unwrap();

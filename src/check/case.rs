@@ -60,14 +60,16 @@ impl Case {
     /// If it `accumulates`, every input's gradient already holds something when the case's own is added.
     pub(super) fn draw(&self, precision: Precision, accumulates: bool) -> Draw {
         let (numbers, inputs, outputs, seeds) = Default::default();
-        let mut draw = Draw { tape: Tape::new(precision), random: Pcg64::seed_from_u64(0), numbers, inputs, outputs, seeds };
+        let mut draw =
+            Draw { tape: Tape::new(precision), random: Pcg64::seed_from_u64(0), numbers, inputs, outputs, seeds };
         let mut seeds = Vec::new();
         for (index, result) in (self.record)(&mut draw).into_iter().enumerate() {
             draw.outputs.push(format!("output {index}"));
             draw.tape.output(result);
             // The operation sits in the middle of a graph, so a rule that ignored its incoming gradient would fail.
             draw.seeds.push(draw.tape.is_tracked(result).then_some(draw.numbers.len()));
-            seeds.extend(draw.tape.is_tracked(result).then(|| (result, draw.fixed(result.shape(), |_, random| random))));
+            seeds
+                .extend(draw.tape.is_tracked(result).then(|| (result, draw.fixed(result.shape(), |_, random| random))));
         }
         for (_, _, input) in draw.inputs.clone().into_iter().filter(|_| accumulates) {
             seeds.push((input, draw.fixed(input.shape(), |_, random| random / 16.0)));
@@ -110,7 +112,13 @@ impl Draw {
         self.tape.variable(&variable)
     }
 
-    fn differentiable(&mut self, name: &'static str, shape: Shape, copy: fn(&mut Tape, Tensor) -> Tensor, make: impl Fn(usize, f64) -> f64) -> Tensor {
+    fn differentiable(
+        &mut self,
+        name: &'static str,
+        shape: Shape,
+        copy: fn(&mut Tape, Tensor) -> Tensor,
+        make: impl Fn(usize, f64) -> f64,
+    ) -> Tensor {
         let variable = self.fixed(shape, make);
         // A copy can share a buffer with others, as parameters do, where the adapter has few bindings.
         let tensor = copy(&mut self.tape, variable);

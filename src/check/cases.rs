@@ -4,8 +4,8 @@ use super::{Case, Draw};
 use crate::data::{Graph, Polynomials, Recursion};
 use crate::kernel::padded;
 use crate::ops::{
-    Activation, Adam, AdamState, Along, AstgcnAttention, BatchNorm, Chebyshev, Dense, Dropout, Function, LayerNorm, MISSING,
-    Order, ScoreWeights, TimeConv,
+    Activation, Adam, AdamState, Along, AstgcnAttention, BatchNorm, Chebyshev, Dense, Dropout, Function, LayerNorm,
+    MISSING, Order, ScoreWeights, TimeConv,
 };
 
 /// Every operation, on odd sizes and on aligned ones that span several tiles.
@@ -86,7 +86,8 @@ pub fn normalised_dense([batch, steps, nodes]: [usize; 3], inputs: usize, output
 /// Tables alone, with batch norm as in evaluation.
 pub fn embedding([batch, steps, nodes]: [usize; 3], width: usize) -> Case {
     Case::new(format!("embedding {batch}x{steps}x{nodes}x{width}"), move |draw| {
-        let dense = Dense::default().tables(draw.weight("nodes", [nodes, width]), draw.weight("steps", [batch, steps, width]));
+        let dense =
+            Dense::default().tables(draw.weight("nodes", [nodes, width]), draw.weight("steps", [batch, steps, width]));
         let norm = batch_norm(draw, width, false);
         let y = dense.record_normalised(draw, norm);
         [y.raw].into_iter().chain(y.affine).collect()
@@ -97,7 +98,8 @@ pub fn embedding([batch, steps, nodes]: [usize; 3], width: usize) -> Case {
 pub fn dropout(rows: usize, inputs: usize, outputs: usize) -> Case {
     Case::new(format!("dropout {rows}x{inputs}x{outputs}"), move |draw| {
         let mask = (Dropout { rate: 0.3, salt: 5 }, draw.constant([2], &Dropout::seed(0x1234_5678_9abc)));
-        let dense = Dense::new(activation(draw, ["x", "affine"], &[rows, inputs]), draw.weight("weight", [inputs, outputs]));
+        let dense =
+            Dense::new(activation(draw, ["x", "affine"], &[rows, inputs]), draw.weight("weight", [inputs, outputs]));
         vec![dense.dropout(Some(mask)).exact().record(draw)]
     })
 }
@@ -134,8 +136,14 @@ pub fn cross_attention([batch, queries, keys]: [usize; 3], heads: usize, size: u
 }
 
 /// A graph convolution on a road-like graph, which is directed if the node count is odd.
-pub fn chebyshev(shape @ [batch, nodes, steps, channels]: [usize; 4], terms: usize, recursion: Recursion, attends: bool) -> Case {
-    let (graph, attended) = (road_terms(nodes, terms, recursion, nodes % 2 == 1), if attends { " attended" } else { "" });
+pub fn chebyshev(
+    shape @ [batch, nodes, steps, channels]: [usize; 4],
+    terms: usize,
+    recursion: Recursion,
+    attends: bool,
+) -> Case {
+    let (graph, attended) =
+        (road_terms(nodes, terms, recursion, nodes % 2 == 1), if attends { " attended" } else { "" });
     let name = format!("chebyshev {batch}x{nodes}x{steps}x{channels}, {terms} {recursion:?} terms{attended}");
     Case::new(name.to_lowercase(), move |draw| {
         let (x, theta) = (draw.input("x", shape), draw.weight("theta", [terms * channels, channels.max(5)]));
@@ -150,15 +158,19 @@ pub fn astgcn_attention(shape @ [batch, nodes, steps, channels]: [usize; 4]) -> 
     Case::new(format!("astgcn attention {batch}x{nodes}x{steps}x{channels}"), move |draw| {
         // The scale keeps the sigmoids from saturating, where every gradient would be zero.
         let mut matrix = |name, [rows, columns]: [usize; 2], scale: f64| {
-            draw.shaped(name, [rows, padded(columns)], |at, random| if at % padded(columns) < columns { random * scale } else { 0.0 })
+            draw.shaped(name, [rows, padded(columns)], |at, random| {
+                if at % padded(columns) < columns { random * scale } else { 0.0 }
+            })
         };
-        let [temporal, spatial] = [(["be", "Ve"], steps), (["bs", "Vs"], nodes)]
-            .map(|([bias, mix], side)| ScoreWeights { bias: matrix(bias, [side; 2], 1.0), mix: matrix(mix, [side; 2], 2.0) });
+        let [temporal, spatial] = [(["be", "Ve"], steps), (["bs", "Vs"], nodes)].map(|([bias, mix], side)| {
+            ScoreWeights { bias: matrix(bias, [side; 2], 1.0), mix: matrix(mix, [side; 2], 2.0) }
+        });
         let readout = matrix("readout", [channels, steps + 2], 3.0 / (channels as f64).sqrt());
         let u1 = draw.shaped("U1", [nodes], |_, random| 2.0 * random / (nodes as f64).sqrt());
         let u2 = draw.shaped("U2", [nodes, channels], |_, random| 3.0 * random / ((nodes * channels) as f64).sqrt());
         let (w1, x) = (draw.weight("W1", [steps]), draw.input("x", shape));
-        let (spatial, temporal) = AstgcnAttention { readout, u1, u2, w1, temporal, spatial }.record(draw, x, graph.pattern());
+        let (spatial, temporal) =
+            AstgcnAttention { readout, u1, u2, w1, temporal, spatial }.record(draw, x, graph.pattern());
         // Weights shrink with the node count, and would soon be too small to compare.
         let count = draw.constant([1], &[(nodes as f32).sqrt()]);
         vec![draw.multiply(spatial, count), temporal]
@@ -166,12 +178,21 @@ pub fn astgcn_attention(shape @ [batch, nodes, steps, channels]: [usize; 4]) -> 
 }
 
 /// A time convolution with its shortcut and layer norm.
-pub fn time_conv(shape @ [batch, nodes, steps, width]: [usize; 4], channels: usize, filters: usize, stride: usize) -> Case {
-    Case::new(format!("time conv {batch}x{nodes}x{steps}x{width}+{channels} to {filters}, stride {stride}"), move |draw| {
-        let (signal, x) = (draw.input("signal", shape), draw.input("x", [batch, nodes, steps, channels]));
-        let (weight, biases) = (draw.weight("weight", [3 * width + channels, filters]), draw.weight("biases", [2, filters]));
-        vec![TimeConv { weight, biases, norm: norm(draw, filters), stride }.record(draw, signal, x)]
-    })
+pub fn time_conv(
+    shape @ [batch, nodes, steps, width]: [usize; 4],
+    channels: usize,
+    filters: usize,
+    stride: usize,
+) -> Case {
+    Case::new(
+        format!("time conv {batch}x{nodes}x{steps}x{width}+{channels} to {filters}, stride {stride}"),
+        move |draw| {
+            let (signal, x) = (draw.input("signal", shape), draw.input("x", [batch, nodes, steps, channels]));
+            let (weight, biases) =
+                (draw.weight("weight", [3 * width + channels, filters]), draw.weight("biases", [2, filters]));
+            vec![TimeConv { weight, biases, norm: norm(draw, filters), stride }.record(draw, signal, x)]
+        },
+    )
 }
 
 /// Layer norm alone.
@@ -186,7 +207,8 @@ pub fn layer_norm(rows: usize, width: usize) -> Case {
 pub fn errors(size: usize) -> Case {
     Case::new(format!("errors {size}"), move |draw| {
         let output = draw.weight("output", [size]);
-        let targets = draw.fixed([size], |at, random| [MISSING.into(), 0.0].get(at % 7).copied().unwrap_or(random + 2.0));
+        let targets =
+            draw.fixed([size], |at, random| [MISSING.into(), 0.0].get(at % 7).copied().unwrap_or(random + 2.0));
         vec![draw.errors(output, targets, 1.5, 2.0)]
     })
 }
@@ -197,7 +219,13 @@ pub fn elementwise(shape @ [batch, rows, width]: [usize; 3]) -> Case {
         let (x, y, row) = (draw.input("x", shape), draw.input("y", shape), draw.weight("row", [width]));
         let functions = [Function::Relu, Function::Elu, Function::Sigmoid, Function::Tanh, Function::Exp];
         let mut results = functions.map(|function| draw.apply(function, x)).to_vec();
-        results.extend([draw.add(x, row), draw.subtract(x, y), draw.multiply(x, x), draw.multiply(y, row), draw.swap_axes(y, 0)]);
+        results.extend([
+            draw.add(x, row),
+            draw.subtract(x, y),
+            draw.multiply(x, x),
+            draw.multiply(y, row),
+            draw.swap_axes(y, 0),
+        ]);
         results
     })
 }
@@ -207,7 +235,11 @@ pub fn gather([batch, steps, nodes, channels]: [usize; 4]) -> Case {
     Case::new(format!("gather {batch}x{steps}x{nodes}x{channels}"), move |draw| {
         let table = draw.fixed([2 * steps, nodes, channels], |_, random| random);
         let rows = draw.fixed([batch, steps], |_, random| (random.abs() * (2 * steps + 1) as f64).floor());
-        vec![draw.gather(table, rows, Order::NodesFirst), draw.gather(table, rows, Order::StepsFirst), draw.one_hot(rows, 2 * steps + 1)]
+        vec![
+            draw.gather(table, rows, Order::NodesFirst),
+            draw.gather(table, rows, Order::StepsFirst),
+            draw.one_hot(rows, 2 * steps + 1),
+        ]
     })
 }
 
@@ -217,7 +249,10 @@ pub fn adam(size: usize, scaled: bool) -> Case {
         let [values, first, gradients] = [(); 3].map(|()| draw.fixed([size], |_, random| random));
         let second = draw.fixed([size], |_, random| random * random + 0.1);
         let scaling = scaled.then(|| draw.fixed([3], |at, _| [4.0, 499.0, 0.0][at]));
-        let (state, settings) = (AdamState { values, moments: [first, second], scaling }, draw.constant([2], &Adam::Pytorch.settings(0.5, 3)));
+        let (state, settings) = (
+            AdamState { values, moments: [first, second], scaling },
+            draw.constant([2], &Adam::Pytorch.settings(0.5, 3)),
+        );
         draw.adam(state, gradients, settings);
         let mut results = vec![values, first, second];
         if let Some(scaling) = scaling {

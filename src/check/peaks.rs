@@ -36,7 +36,8 @@ impl Peaks {
             session.run::<f32>(program, NO_INPUTS)?;
             Ok(Timeline::measure(&mut session, program)?.kernels().remove(0))
         };
-        let (busy, large) = if limits.software { (1 << 18, 1 << 24) } else { (1 << 23, (limits.binding_bytes / 4).min(1 << 26)) };
+        let (busy, large) =
+            if limits.software { (1 << 18, 1 << 24) } else { (1 << 23, (limits.binding_bytes / 4).min(1 << 26)) };
         Ok(Some(Self { gflops: run(busy, 64)?.gflops, gbytes_per_second: run(large, 0)?.gbytes_per_second }))
     }
 }

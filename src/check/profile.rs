@@ -29,7 +29,12 @@ pub struct Counts {
 
 impl From<&Plan> for Counts {
     fn from(plan: &Plan) -> Self {
-        Self { dispatches: plan.dispatches.len(), flops: plan.flops(), bytes_moved: plan.bytes_moved(), peak_bytes: plan.peak_bytes() }
+        Self {
+            dispatches: plan.dispatches.len(),
+            flops: plan.flops(),
+            bytes_moved: plan.bytes_moved(),
+            peak_bytes: plan.peak_bytes(),
+        }
     }
 }
 
@@ -102,7 +107,12 @@ impl Timeline {
         let span = |(index, dispatch): (usize, &crate::plan::Dispatch)| {
             let of = |part: fn(&Timing) -> f64| median(runs.iter().map(|run| part(&run[index])));
             let timing = Timing { start_ms: of(|timing| timing.start_ms), ms: of(|timing| timing.ms) };
-            Span { name: dispatch.site.as_ref().unwrap_or(&dispatch.name).clone(), timing, flops: dispatch.flops, bytes_moved: dispatch.bytes_moved }
+            Span {
+                name: dispatch.site.as_ref().unwrap_or(&dispatch.name).clone(),
+                timing,
+                flops: dispatch.flops,
+                bytes_moved: dispatch.bytes_moved,
+            }
         };
         Ok(Self(session.plan(program).iter().flat_map(|plan| &plan.dispatches).enumerate().map(span).collect()))
     }
@@ -129,9 +139,17 @@ impl Timeline {
         let kernel = |(name, spans): (&str, Vec<&Span>)| {
             let ms: f64 = spans.iter().map(|span| span.timing.ms).sum();
             // A dispatch can be shorter than a tick of the GPU's clock.
-            let rate = |count: fn(&Span) -> u64| spans.iter().map(|span| count(span)).sum::<u64>() as f64 / ms.max(1e-4) / 1e6;
+            let rate =
+                |count: fn(&Span) -> u64| spans.iter().map(|span| count(span)).sum::<u64>() as f64 / ms.max(1e-4) / 1e6;
             let (gflops, gbytes_per_second) = (rate(|span| span.flops), rate(|span| span.bytes_moved));
-            KernelTime { name: name.to_owned(), dispatches: spans.len(), ms, share: ms / whole, gflops, gbytes_per_second }
+            KernelTime {
+                name: name.to_owned(),
+                dispatches: spans.len(),
+                ms,
+                share: ms / whole,
+                gflops,
+                gbytes_per_second,
+            }
         };
         let mut kernels: Vec<_> = groups.into_iter().map(kernel).collect();
         kernels.sort_by(|left, right| right.ms.total_cmp(&left.ms));

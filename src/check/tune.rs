@@ -24,7 +24,12 @@ pub struct Attempt {
 
 /// Runs `attempt` with each variant that the device can use, while `patience` lasts, and chooses among those whose
 /// results agree with the plain variant's. A variant that fails to compile or to fit is passed over.
-pub fn tune(device: &Device, precision: Precision, patience: Duration, mut attempt: impl FnMut(&Choices) -> Result<Attempt>) -> Result<Choices> {
+pub fn tune(
+    device: &Device,
+    precision: Precision,
+    patience: Duration,
+    mut attempt: impl FnMut(&Choices) -> Result<Attempt>,
+) -> Result<Choices> {
     let Some(limits) = device.limits() else { return Ok(Choices::default()) };
     let (start, untuned) = (Instant::now(), Choices::default().at("", &limits, precision));
     let plain = attempt(&Choices::everywhere(Variant::Plain))?;
@@ -53,7 +58,8 @@ pub fn tune(device: &Device, precision: Precision, patience: Duration, mut attem
     }
     // Steps of other sizes have sites that were not timed. They get a variant that is known to be right.
     let everywhere = timelines[0].0;
-    let sites = best.into_iter().map(|(site, (_, variant))| (site, variant)).filter(|&(_, variant)| variant != everywhere);
+    let sites =
+        best.into_iter().map(|(site, (_, variant))| (site, variant)).filter(|&(_, variant)| variant != everywhere);
     Ok(Choices { everywhere: Some(everywhere), sites: sites.collect() })
 }
 
@@ -67,7 +73,8 @@ pub(crate) fn agrees(got: &[Vec<f32>], want: &[Vec<f32>], precision: Precision) 
     let tolerance = if precision == Precision::F16 { 0.2 } else { 0.02 };
     let noise = want.iter().map(|want| size(&mut want.iter().copied())).fold(0.0, f64::max) * 1e-2;
     let is_close = |(got, want): (&Vec<f32>, &Vec<f32>)| {
-        size(&mut got.iter().zip(want).map(|(got, want)| got - want)) <= tolerance * size(&mut want.iter().copied()).max(noise)
+        size(&mut got.iter().zip(want).map(|(got, want)| got - want))
+            <= tolerance * size(&mut want.iter().copied()).max(noise)
     };
     got.iter().zip(want).all(is_close)
 }
@@ -80,7 +87,9 @@ impl Cache {
     pub fn new(kind: &str, device: &Device, plan: &Plan) -> Self {
         let mut hasher = DefaultHasher::new();
         (device.to_string(), plan.fingerprint()).hash(&mut hasher);
-        let folder = std::env::var_os("GREENWAVE_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("greenwave")));
+        let folder = std::env::var_os("GREENWAVE_CACHE")
+            .map(PathBuf::from)
+            .or_else(|| Some(dirs::cache_dir()?.join("greenwave")));
         Self(folder.map(|folder| folder.join(format!("{kind}-{:016x}.json", hasher.finish()))))
     }
 

@@ -70,7 +70,8 @@ pub fn relative_error(got: &[f64], want: &[f64], smallest_scale: f64) -> f64 {
     let largest = |numbers: &mut dyn Iterator<Item = f64>| {
         numbers.map(|number| if number.is_nan() { f64::INFINITY } else { number.abs() }).fold(0.0, f64::max)
     };
-    let error = largest(&mut got.iter().zip(want).map(|(got, want)| got - want)) / largest(&mut want.iter().copied()).max(smallest_scale);
+    let error = largest(&mut got.iter().zip(want).map(|(got, want)| got - want))
+        / largest(&mut want.iter().copied()).max(smallest_scale);
     if error.is_nan() || got.len() != want.len() { f64::INFINITY } else { error }
 }
 
@@ -89,19 +90,32 @@ pub fn verify(device: &Device, case: &Case, trial: Trial) -> Outcome {
         Err(_) => vec![f64::INFINITY; behind.len()],
     };
 
-    let errors_of = |kernel: &String| -> Vec<f64> { behind.iter().zip(&errors).filter(|(names, _)| names.contains(kernel)).map(|(_, &error)| error).collect() };
+    let errors_of = |kernel: &String| -> Vec<f64> {
+        behind.iter().zip(&errors).filter(|(names, _)| names.contains(kernel)).map(|(_, &error)| error).collect()
+    };
     let kernels: BTreeSet<&String> = behind.iter().flatten().collect();
-    let failed: Vec<&str> = draw.outputs.iter().zip(&errors).filter(|&(_, &error)| error > trial.tolerance()).map(|(name, _)| name.as_str()).collect();
+    let failed: Vec<&str> = draw
+        .outputs
+        .iter()
+        .zip(&errors)
+        .filter(|&(_, &error)| error > trial.tolerance())
+        .map(|(name, _)| name.as_str())
+        .collect();
     let error = errors.iter().copied().fold(0.0, f64::max);
     let failure = (!failed.is_empty()).then(|| {
         // A kernel on which every failed result depends is a suspect; if there is none, any that one depends on.
-        let failures = |kernel: &&String| errors_of(kernel).into_iter().filter(|&error| error > trial.tolerance()).count();
+        let failures =
+            |kernel: &&String| errors_of(kernel).into_iter().filter(|&error| error > trial.tolerance()).count();
         let most = kernels.iter().filter(|name| **name != "transfer").map(failures).max().unwrap_or(0);
-        let suspects: Vec<&str> = kernels.iter().filter(|kernel| failures(kernel) >= most.max(1)).map(|name| name.as_str()).collect();
-        let what = results.err().map_or_else(|| format!("{}: off by {error:.1e}", failed.join(", ")), |error| error.to_string());
+        let suspects: Vec<&str> =
+            kernels.iter().filter(|kernel| failures(kernel) >= most.max(1)).map(|name| name.as_str()).collect();
+        let what = results
+            .err()
+            .map_or_else(|| format!("{}: off by {error:.1e}", failed.join(", ")), |error| error.to_string());
         format!("{what} (kernels: {})", suspects.join(", "))
     });
-    let kernels = kernels.iter().map(|&kernel| (kernel.clone(), errors_of(kernel).into_iter().fold(0.0, f64::max))).collect();
+    let kernels =
+        kernels.iter().map(|&kernel| (kernel.clone(), errors_of(kernel).into_iter().fold(0.0, f64::max))).collect();
     Outcome { case: case.name.clone(), trial, error, kernels, failure }
 }
 
@@ -111,19 +125,24 @@ pub fn gradient_error(case: &Case) -> Result<f64> {
     let mut draw = case.draw(Precision::F32, false);
     let (mut session, program) = draw.compile(&Device::oracle(), &Choices::default())?;
     let dot = |left: &[f64], right: &[f64]| left.iter().zip(right).map(|(left, right)| left * right).sum::<f64>();
-    let (gradients, mut random) = (session.run::<f64>(program, NO_INPUTS)?.split_off(draw.seeds.len()), Pcg64::seed_from_u64(1));
+    let (gradients, mut random) =
+        (session.run::<f64>(program, NO_INPUTS)?.split_off(draw.seeds.len()), Pcg64::seed_from_u64(1));
     let mut worst: f64 = 0.0;
     for (&(_, index, _), gradient) in draw.inputs.iter().zip(&gradients) {
         let direction: Vec<f64> = gradient.iter().map(|_| random.random_range(-1.0..1.0)).collect();
         let mut results_at = |step: f64| {
             draw.numbers.iter().try_for_each(|(variable, numbers)| session.write(variable, numbers))?;
             let (variable, numbers) = &draw.numbers[index];
-            session.write(variable, &numbers.iter().zip(&direction).map(|(number, along)| number + step * along).collect::<Vec<_>>())?;
+            session.write(
+                variable,
+                &numbers.iter().zip(&direction).map(|(number, along)| number + step * along).collect::<Vec<_>>(),
+            )?;
             session.run::<f64>(program, NO_INPUTS)
         };
         let (ahead, behind) = (results_at(STEP)?, results_at(-STEP)?);
         let change = |(result, seed): (usize, &Option<usize>)| {
-            let changes: Vec<f64> = ahead[result].iter().zip(&behind[result]).map(|(ahead, behind)| ahead - behind).collect();
+            let changes: Vec<f64> =
+                ahead[result].iter().zip(&behind[result]).map(|(ahead, behind)| ahead - behind).collect();
             seed.map_or(0.0, |seed| dot(&changes, &draw.numbers[seed].1))
         };
         let slope = draw.seeds.iter().enumerate().map(change).sum::<f64>() / (2.0 * STEP);

@@ -54,3 +54,9 @@ pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
     let more = if names.len() > SHOWN { format!(" and {} more", names.len() - SHOWN) } else { String::new() };
     shown.join(", ") + &more
 }
+
+/// Three values with commas between them.
+fn three<T: std::str::FromStr>(text: &str) -> Option<[T; 3]> {
+    let values: Option<Vec<T>> = text.split(',').map(|value| value.trim().parse().ok()).collect();
+    values?.try_into().ok()
+}

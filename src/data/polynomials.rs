@@ -13,6 +13,7 @@ use crate::error::ensure;
 
 /// How the terms follow from the scaled Laplacian `Ls`, starting from `P_0 = I` and `P_1 = Ls`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Recursion {
     /// `P_k = 2 Ls @ P_{k-1} - P_{k-2}`, as in the ASTGCN paper. Term `k` reaches `k` hops.

@@ -109,13 +109,8 @@ impl Preparation {
         self.sensor_means[sensor][channel].unwrap_or(self.scaler.mean[channel] as f32)
     }
 
-    fn conform(&self, mut series: Series, notes: &mut Notes) -> Result<Series> {
-        let (sensors, channels) = (self.ids.len(), self.channel_names.len());
-        let per_channel = self.sensor_means.iter().map(Vec::len).chain([self.scaler.mean.len(), self.scaler.std.len()]);
-        ensure!(
-            self.sensor_means.len() == sensors && per_channel.into_iter().all(|length| length == channels),
-            "the stored statistics do not fit {sensors} sensors of {channels} channels"
-        );
+    /// The same channels as in training, at the same interval.
+    pub(crate) fn conform_steps(&self, mut series: Series) -> Result<Series> {
         if let Some((trained, given)) = self.interval.zip(series.interval()) {
             ensure!(
                 trained == given,
@@ -123,10 +118,22 @@ impl Preparation {
             );
         }
         // A wide table or an array does not name its channels, so there is nothing to match them by.
-        if series.channels() == channels && is_numbered(series.channel_names()) != is_numbered(&self.channel_names) {
+        let is_unmatched = self.channel_names.iter().any(|name| !series.channel_names().contains(name));
+        let is_nameless = is_numbered(series.channel_names()) || is_numbered(&self.channel_names);
+        if series.channels() == self.channel_names.len() && is_unmatched && is_nameless {
             series = series.with_channel_names(&self.channel_names)?;
         }
-        series = series.select_channels(&self.channel_names)?.select_sensors(&self.ids, notes)?;
+        series.select_channels(&self.channel_names)
+    }
+
+    fn conform(&self, mut series: Series, notes: &mut Notes) -> Result<Series> {
+        let (sensors, channels) = (self.ids.len(), self.channel_names.len());
+        let per_channel = self.sensor_means.iter().map(Vec::len).chain([self.scaler.mean.len(), self.scaler.std.len()]);
+        ensure!(
+            self.sensor_means.len() == sensors && per_channel.into_iter().all(|length| length == channels),
+            "the stored statistics do not fit {sensors} sensors of {channels} channels"
+        );
+        series = self.conform_steps(series)?.select_sensors(&self.ids, notes)?;
         if let Some(closed) = &self.closed {
             series = series.with_closed_hours(closed, notes)?;
         }

@@ -4,6 +4,8 @@ use ndarray::{ArrayView3, ArrayViewMut3, Axis};
 use serde::{Deserialize, Serialize};
 
 use super::moments::Moments;
+use crate::Result;
+use crate::error::ensure;
 
 /// One mean and one standard deviation for each channel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,17 @@ impl Scaler {
         };
         let (mean, std) = values.axis_iter(Axis(2)).map(fit_channel).unzip();
         Self { mean, std }
+    }
+
+    /// Refuses a scaler that cannot standardise so many channels.
+    pub(crate) fn check(&self, channels: usize) -> Result<()> {
+        ensure!(
+            [self.mean.len(), self.std.len()] == [channels; 2],
+            "the model reads {channels} channels; give --mean and --std for each"
+        );
+        let is_usable = |(mean, std): (&f64, &f64)| mean.is_finite() && std.is_finite() && *std > 0.0;
+        ensure!(self.mean.iter().zip(&self.std).all(is_usable), "--mean must be finite, and --std above 0");
+        Ok(())
     }
 
     /// Standardises `(steps, sensors, channels)` in place.

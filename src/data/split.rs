@@ -93,8 +93,7 @@ impl FromStr for Split {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let shares: Option<Vec<f64>> = text.split(',').map(|share| share.trim().parse().ok()).collect();
-        let shares = shares.and_then(|shares| <[f64; 3]>::try_from(shares).ok());
+        let shares = super::three::<f64>(text);
         shares.ok_or_else(|| invalid!("{text:?} is not a split; write three shares, like 0.6,0.2,0.2"))?.try_into()
     }
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::limits::{MAX_STEPS, MAX_STEPS_PER_ROW};
 use super::time::{DAY, HOUR};
 use super::{Interval, Time};
-use crate::Result;
 use crate::error::{ensure, invalid};
+use crate::{Error, Result};
 
 pub(super) const SATURDAY: u8 = 5;
 
@@ -50,11 +50,38 @@ impl ClosedHours {
 }
 
 /// The time of each step of a series. It has at least one step.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Stretches", into = "Stretches")]
 pub struct Timeline {
     times: Vec<Time>,
     interval: Interval,
     closed: ClosedHours,
+}
+
+/// A timeline as it is stored: the start and the steps of each evenly spaced stretch.
+#[derive(Serialize, Deserialize)]
+struct Stretches {
+    stretches: Vec<(Time, u32)>,
+    interval: Interval,
+    closed: ClosedHours,
+}
+
+impl From<Timeline> for Stretches {
+    fn from(Timeline { times, interval, closed }: Timeline) -> Self {
+        let stretches = times.chunk_by(|time, next| time.plus(interval.seconds()) == *next);
+        Self { stretches: stretches.map(|times| (times[0], times.len() as u32)).collect(), interval, closed }
+    }
+}
+
+impl TryFrom<Stretches> for Timeline {
+    type Error = Error;
+
+    fn try_from(Stretches { stretches, interval, closed }: Stretches) -> Result<Self> {
+        let walk = |(start, steps): (Time, u32)| (0..steps).map(move |k| start.plus(i64::from(k) * interval.seconds()));
+        let times: Vec<Time> = stretches.into_iter().flat_map(walk).take(MAX_STEPS).collect();
+        ensure!(!times.is_empty(), "a timeline needs a step");
+        Ok(Self { times, interval, closed })
+    }
 }
 
 impl Timeline {

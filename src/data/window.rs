@@ -1,15 +1,20 @@
 //! Which steps a model reads, and which it forecasts.
 
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
 
 use super::limits::{MAX_STEPS, MAX_WINDOW};
 use super::timeline::SATURDAY;
 use super::{Interval, Series, Time};
-use crate::Result;
-use crate::error::ensure;
+use crate::error::{ensure, invalid};
+use crate::{Error, Result};
 
 /// How many stretches of history ASTGCN takes from each period. Each is as long as the horizon.
+///
+/// It reads as `RECENT,DAYS,WEEKS`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "[usize; 3]", into = "[usize; 3]")]
 pub struct Segments {
     /// From just before the targets.
     pub recent: usize,
@@ -17,6 +22,27 @@ pub struct Segments {
     pub days: usize,
     /// From the same time in the weeks before.
     pub weeks: usize,
+}
+
+impl From<[usize; 3]> for Segments {
+    fn from([recent, days, weeks]: [usize; 3]) -> Self {
+        Self { recent, days, weeks }
+    }
+}
+
+impl From<Segments> for [usize; 3] {
+    fn from(Segments { recent, days, weeks }: Segments) -> Self {
+        [recent, days, weeks]
+    }
+}
+
+impl FromStr for Segments {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let counts = super::three(text).map(Self::from);
+        counts.ok_or_else(|| invalid!("{text:?} are not segments; write RECENT,DAYS,WEEKS, like 1,1,2"))
+    }
 }
 
 /// The form of every window, counted from its first target step.
@@ -72,6 +98,11 @@ impl WindowShape {
     /// The number of target steps.
     pub fn horizon(&self) -> usize {
         self.horizon
+    }
+
+    /// How far after the first target a position lies, counting through the history and then the horizon.
+    pub fn offset(&self, position: usize) -> i64 {
+        self.lags.get(position).map_or_else(|| (position - self.lags.len()) as i64, |&lag| -(lag as i64))
     }
 
     /// The longest lag.
@@ -147,20 +178,25 @@ impl<'a> Windows<'a> {
         (window..window + self.shape.horizon).map(|row| row as u32)
     }
 
-    /// The calendar of a window's history steps and then its target steps, if the series has times.
-    pub fn calendar(self, window: usize) -> Option<impl Iterator<Item = CalendarStep> + 'a> {
+    /// The times of a window's history steps and then its target steps, if the series has any.
+    pub fn times(self, window: usize) -> Option<impl Iterator<Item = Time> + 'a> {
         let timeline = self.series.timeline()?;
         let history = self.shape.lags.iter().map(move |&lag| {
             let time = timeline.before(window, lag);
             // Across a clock change, only the step itself knows what the wall clock showed.
             timeline.step_at(time).map_or(time, |step| timeline.times()[step])
         });
-        let targets = timeline.times()[window..window + self.shape.horizon].iter().copied();
+        Some(history.chain(timeline.times()[window..window + self.shape.horizon].iter().copied()))
+    }
+
+    /// The calendar of those [times](Self::times).
+    pub fn calendar(self, window: usize) -> Option<impl Iterator<Item = CalendarStep> + 'a> {
+        let interval = self.series.interval()?;
         let place = move |time: Time| {
             let weekday = if self.workdays_only { time.weekday() / SATURDAY * SATURDAY } else { time.weekday() };
-            CalendarStep { weekday: weekday.into(), step_of_day: timeline.interval().step_of_day(time) }
+            CalendarStep { weekday: weekday.into(), step_of_day: interval.step_of_day(time) }
         };
-        Some(history.chain(targets).map(place))
+        Some(self.times(window)?.map(place))
     }
 
     /// `None` if the step was open but lies before the series.

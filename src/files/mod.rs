@@ -23,4 +23,5 @@ pub use graph::{GraphFile, companion_graph, read_graph};
 pub use node_vectors::read_node_vectors;
 pub use options::{DateOrder, DecimalMark, EdgeValues, GraphOptions, SeriesOptions};
 pub use series::read_series;
+pub(crate) use source::read_text;
 pub use write::{write_edge_list, write_wide_csv};

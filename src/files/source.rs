@@ -65,6 +65,11 @@ pub fn read_with<T>(path: &Path, parse: impl FnOnce(Vec<u8>) -> Result<T>) -> Re
     bytes.and_then(parse).map_err(in_file(path))
 }
 
+/// As [`read_with`], for a file of text.
+pub fn read_text<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    read_with(path, |bytes| parse(&decode(&bytes)?))
+}
+
 /// Large files are read in parallel, because touching fresh memory takes longer than parsing what is put in it.
 fn read_bytes(path: &Path, size: usize) -> io::Result<Vec<u8>> {
     if size <= PIECE {

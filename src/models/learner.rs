@@ -71,6 +71,7 @@ pub struct Learner {
     observed: Vec<usize>,
     /// By whether it trains, and the size of its batch.
     fits: HashMap<(bool, usize), Fit>,
+    preferred: Option<Memory>,
     encoding_time: Duration,
 }
 
@@ -115,7 +116,21 @@ impl Learner {
             &marked.chain(std::iter::repeat(MISSING)).take(rows * nodes).collect::<Vec<_>>(),
         )?;
         let observed = targets.outer_iter().map(|row| row.iter().filter(|target| !target.is_nan()).count()).collect();
-        Ok(Self { recorder, session, setup, observed, fits: HashMap::new(), encoding_time: Duration::ZERO })
+        Ok(Self {
+            recorder,
+            session,
+            setup,
+            observed,
+            fits: HashMap::new(),
+            preferred: None,
+            encoding_time: Duration::ZERO,
+        })
+    }
+
+    /// Has updates that are prepared from now on save memory in this way, unless the device needs them to save more.
+    /// The way decides the order of sums, so a run must keep to one if it is to be repeated bit for bit.
+    pub fn prefer(&mut self, memory: Memory) {
+        self.preferred = Some(memory);
     }
 
     /// Plans and compiles an update, or a forecast, on batches of `size`. Others do so when they first need to; call it
@@ -125,8 +140,15 @@ impl Learner {
             return Ok(*fit);
         }
         let record = |memory| self.recorder.step(trains, size, memory);
-        let (memory, program) =
-            self.recorder.fit(size, trains, |memory| self.session.compile(record(memory), &self.setup.choices))?;
+        let mut compile = |memory| self.session.compile(record(memory), &self.setup.choices);
+        let preferred = self.preferred.filter(|_| trains).map(|memory| match self.recorder.network.couples_samples() {
+            true => Memory { micro_batch: size, ..memory },
+            false => memory,
+        });
+        let (memory, program) = match preferred.map(|memory| (memory, compile(memory))) {
+            None | Some((_, Err(crate::Error::TooLarge(_)))) => self.recorder.fit(size, trains, compile)?,
+            Some((memory, program)) => (memory, program?),
+        };
         let peak_bytes = match self.session.plan(program) {
             Some(plan) => plan.peak_bytes(),
             None => Plan::new(&record(memory), &self.session.device().target())?.peak_bytes(),

@@ -53,7 +53,9 @@ impl Workload {
     pub fn plan(&self, limits: Limits) -> Result<(Memory, Plan)> {
         let recorder = Recorder::new(self.network.clone(), self.rows(), self.setup.objective, self.setup.precision);
         let target = Target { choices: self.setup.choices.clone(), ..Target::new(limits) };
-        let plan = |memory| Plan::new(&recorder.step(self.trains, self.batch_size, memory), &target)?.within(self.setup.memory);
+        let plan = |memory| {
+            Plan::new(&recorder.step(self.trains, self.batch_size, memory), &target)?.within(self.setup.memory)
+        };
         recorder.fit(self.batch_size, self.trains, plan)
     }
 
@@ -87,7 +89,10 @@ impl Workload {
         }
         let choices = check::tune(device, self.setup.precision, TUNING_PATIENCE, |choices| {
             let mut learner = self.with(choices.clone()).learner(device)?;
-            Ok(Attempt { results: self.run(&mut learner, 1).and_then(|results| self.results(&mut learner, results))?, timeline: self.timeline(&mut learner)? })
+            Ok(Attempt {
+                results: self.run(&mut learner, 1).and_then(|results| self.results(&mut learner, results))?,
+                timeline: self.timeline(&mut learner)?,
+            })
         })?;
         cache.write(&choices);
         Ok(choices)
@@ -105,16 +110,23 @@ impl Workload {
     fn learner(&self, device: &Device) -> Result<Learner> {
         let (Dimensions { nodes, channels, .. }, mut random) = (self.network.dimensions(), Pcg64::seed_from_u64(0));
         let inputs = Array3::from_shape_simple_fn((self.rows(), nodes, channels), || random.random_range(-1.7..1.7));
-        let targets = inputs.slice(s![.., .., 0]).mapv(|input: f32| (f64::from(input) * self.setup.objective.scale + self.setup.objective.shift) as f32);
+        let targets = inputs
+            .slice(s![.., .., 0])
+            .mapv(|input: f32| (f64::from(input) * self.setup.objective.scale + self.setup.objective.shift) as f32);
         let mut weights = self.network.layout().initial(0);
         // A forecast divides by these, which start at zero.
-        weights.iter_mut().filter(|(name, _)| name.ends_with("moving_var")).for_each(|(_, variances)| variances.fill(1.0));
+        weights
+            .iter_mut()
+            .filter(|(name, _)| name.ends_with("moving_var"))
+            .for_each(|(_, variances)| variances.fill(1.0));
         Learner::new(device, self.network.clone(), &weights, (inputs.view(), targets.view()), self.setup.clone())
     }
 
     fn batch(&self) -> Batch {
         let Dimensions { history, horizon, steps_per_day, .. } = self.network.dimensions();
-        let rows = |steps: std::ops::Range<usize>| (0..self.batch_size).flat_map(move |window| steps.clone().map(move |step| (window + step) as u32));
+        let rows = |steps: std::ops::Range<usize>| {
+            (0..self.batch_size).flat_map(move |window| steps.clone().map(move |step| (window + step) as u32))
+        };
         let step = |row: u32| CalendarStep { weekday: row % WEEKDAYS as u32, step_of_day: row % steps_per_day as u32 };
         Batch {
             size: self.batch_size,
@@ -128,7 +140,8 @@ impl Workload {
     fn run(&self, learner: &mut Learner, steps: usize) -> Result<Option<Array3<f32>>> {
         let (batches, mut last) = (std::iter::repeat_n(self.batch(), steps), None);
         if self.trains {
-            learner.train(batches.map(|batch| Update { batch, number: 1, rate: 1e-5, decay: 0.9, seed: 0 }), |_, _| {})?;
+            learner
+                .train(batches.map(|batch| Update { batch, number: 1, rate: 1e-5, decay: 0.9, seed: 0 }), |_, _| {})?;
         } else {
             learner.forecast(batches, |forecast| {
                 last = Some(forecast);

@@ -14,6 +14,7 @@ pub const MISSING: f32 = f32::MIN;
 
 /// What training minimises, over the targets that are not [`MISSING`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Loss {
     /// The mean absolute error.

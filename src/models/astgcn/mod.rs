@@ -17,6 +17,7 @@ use block::Block;
 
 /// How the vectors and the layer norms start. Matrices always start as Glorot's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "snake_case")]
 pub enum AstgcnInit {
     /// Biases are 0 and gains 1.

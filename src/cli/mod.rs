@@ -1,0 +1,86 @@
+//! The commands, one to a file, and what they share.
+
+mod completions;
+mod console;
+mod demo;
+mod evaluate;
+mod flags;
+mod import;
+mod inspect;
+mod predict;
+mod progress;
+mod report;
+mod scores;
+mod table;
+mod train;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use greenwave::Error;
+
+const EXAMPLES: &str = "\
+Examples:
+  greenwave train --demo
+  greenwave inspect --series flow.csv --graph roads.csv
+  greenwave train --series flow.csv --graph roads.csv --out runs/flow
+  greenwave predict runs/flow --series today.csv --out forecast.csv";
+
+/// Trains and runs the traffic forecasters ASTGCN and GMAN on any GPU.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train a model, score it, and keep it in a run folder.
+    Train(train::Args),
+    /// Score a run beside the baselines, on its test part or on newer readings.
+    Evaluate(evaluate::Args),
+    /// Forecast the steps after the last reading, as CSV.
+    Predict(predict::Args),
+    /// Say what a series and a graph hold, and what training on them needs.
+    Inspect(inspect::Args),
+    /// Make a run from a checkpoint of the authors' PyTorch code.
+    Import(import::Args),
+    /// Write a run's report.html again.
+    Report(report::Args),
+    /// Print a script that completes commands and flags in a shell.
+    Completions(completions::Args),
+}
+
+/// Runs the command that the process was given.
+pub fn run() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Train(args) => train::run(args),
+        Command::Evaluate(args) => evaluate::run(args),
+        Command::Predict(args) => predict::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Import(args) => import::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    console::tell(format_args!("error: {error}{}", remedy(&error)));
+    ExitCode::FAILURE
+}
+
+/// The system's messages name only the cause.
+fn remedy(error: &Error) -> &'static str {
+    let Error::Io { cause, .. } = error else { return "" };
+    match cause.kind() {
+        ErrorKind::NotFound => "; check the path",
+        ErrorKind::BrokenPipe => "; its reader stopped early, so the output is incomplete",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
+            "; make room and try again, with --resume if a run was under way"
+        }
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+            "; choose another path, or change its permissions"
+        }
+        _ => "",
+    }
+}

@@ -1,0 +1,108 @@
+//! All that is decided before training.
+
+use std::sync::Arc;
+
+use ndarray::{ArrayView2, ArrayView3};
+use serde::{Deserialize, Serialize};
+
+use super::{Architecture, Options, Recipe, Settings};
+use crate::Result;
+use crate::data::{Convention, Graph, Interval, Preparation, Time};
+use crate::device::Device;
+use crate::error::{ensure, invalid};
+use crate::kernel::{Choices, Precision};
+use crate::models::{Astgcn, Dimensions, Gman, Learner, Network, Objective, Setup};
+use crate::nn::Weights;
+
+/// A forecaster without its weights.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Blueprint {
+    /// What the user chose.
+    pub options: Options,
+    /// What that came to.
+    pub settings: Settings,
+    /// The first and last times that the weights had been trained on before this training, by earlier runs.
+    pub inherited: Vec<(Time, Time)>,
+    /// How readings become inputs.
+    pub preparation: Preparation,
+    /// The roads, as given. Only GMAN can do without.
+    pub graph: Option<Graph>,
+}
+
+/// Where and how to compute.
+#[derive(Clone)]
+pub struct Compute {
+    /// The device.
+    pub device: Device,
+    /// How activations are stored.
+    pub precision: Precision,
+    /// The most device memory to use, in bytes.
+    pub memory: Option<u64>,
+}
+
+impl From<Device> for Compute {
+    fn from(device: Device) -> Self {
+        Self { device, precision: Precision::F32, memory: None }
+    }
+}
+
+impl Blueprint {
+    /// The network.
+    pub fn network(&self) -> Result<Arc<dyn Network>> {
+        let network = self.network_on(self.preparation.ids.len(), self.graph.as_ref())?;
+        ensure!(
+            !network.reads_calendar() || self.preparation.training_span.is_some(),
+            "this model needs the time of each step, and the readings have none; give --start and --interval"
+        );
+        Ok(network)
+    }
+
+    /// The network for other sensors.
+    pub(super) fn network_on(&self, nodes: usize, graph: Option<&Graph>) -> Result<Arc<dyn Network>> {
+        let Preparation { protocol, channel_names, interval, .. } = &self.preparation;
+        let dimensions = Dimensions {
+            nodes,
+            channels: channel_names.len() + self.settings.echoes.len(),
+            history: protocol.shape.history(),
+            horizon: protocol.shape.horizon(),
+            steps_per_day: interval.map_or(1, Interval::steps_per_day),
+        };
+        Ok(match (&self.settings.architecture, graph) {
+            (Architecture::Gman(settings), _) => Arc::new(Gman::new(settings, dimensions)?),
+            (Architecture::Astgcn(_), None) => return Err(invalid!("ASTGCN needs a graph; give it with --graph")),
+            (Architecture::Astgcn(settings), Some(graph)) => match self.settings.recipe {
+                Recipe::Authors => Arc::new(Astgcn::new(settings, dimensions, graph)?),
+                _ => Arc::new(Astgcn::new(settings, dimensions, &graph.symmetrised())?),
+            },
+        })
+    }
+
+    /// The least that may be forecast.
+    pub(super) fn floor(&self) -> f32 {
+        let is_bounded = self.settings.recipe != Recipe::Authors && self.preparation.cleaning.non_negative();
+        if is_bounded { 0.0 } else { f32::NEG_INFINITY }
+    }
+
+    pub(super) fn learner(
+        &self,
+        weights: &Weights,
+        tables: (ArrayView3<f32>, ArrayView2<f32>),
+        compute: &Compute,
+        choices: Choices,
+    ) -> Result<Learner> {
+        let (mean, std) = (self.preparation.scaler.mean[0], self.preparation.scaler.std[0]);
+        let (scale, shift, unit) = match self.preparation.protocol.convention {
+            Convention::Default => (std, mean, std),
+            Convention::GmanAuthors => (std, mean, 1.0),
+            Convention::AstgcnAuthors => (1.0, 0.0, 1.0),
+        };
+        let setup = Setup {
+            objective: Objective { loss: self.settings.loss, scale, shift, unit },
+            adam: self.settings.schedule.adam(),
+            precision: compute.precision,
+            memory: compute.memory,
+            choices,
+        };
+        Learner::new(&compute.device, self.network()?, weights, tables, setup)
+    }
+}
