@@ -1,20 +1,15 @@
 //! The case table, on every variant and under tight limits.
 
-use greenwave::check::{Case, Trial, cases, gradient_error, verify};
+use greenwave::check::{Case, Trial, cases, gradient_error, verify_all};
 use greenwave::device::Device;
 use greenwave::kernel::{Limits, Variant};
 
 use crate::GPU;
 
 pub fn assert_pass(device: &Device, cases: &[Case], trials: &[Trial]) {
-    let filter = std::env::var("CASE").unwrap_or_default();
-    let outcomes = cases
-        .iter()
-        .filter(|case| case.name.contains(&filter))
-        .flat_map(|case| trials.iter().map(move |&trial| verify(device, case, trial)));
-    let failures: Vec<String> = outcomes
-        .filter_map(|outcome| Some(format!("{} {:?}: {}", outcome.case, outcome.trial, outcome.failure?)))
-        .collect();
+    let outcomes = verify_all(device, cases, trials, || {});
+    let failures: Vec<String> =
+        outcomes.iter().filter(|outcome| outcome.failure.is_some()).map(ToString::to_string).collect();
     assert!(failures.is_empty(), "on {device}:\n{}", failures.join("\n"));
 }
 

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use greenwave::data::{CalendarStep, Graph, Segments};
+use greenwave::data::{CalendarStep, Graph, Interval, Scaler, Segments, Series};
 use greenwave::device::Device;
+use greenwave::forecast::{Forecaster, Options, Priors};
 use greenwave::models::{
     Astgcn, AstgcnSettings, Batch, Dimensions, Gman, GmanSettings, Inputs, Learner, Network, Objective, Probes, Setup,
     Update, WEEKDAYS,
 };
 use greenwave::nn::Weights;
 use greenwave::ops::Order;
-use ndarray::{Array4, Axis, Ix2, Ix3, Ix4, s};
+use ndarray::{Array2, Array4, Axis, Ix2, Ix3, Ix4, s};
 
 use super::{Golden, training};
 
@@ -77,9 +78,27 @@ pub fn check_gman(file: &Golden, device: &Device) {
         let output = network.forward(tape, pass, &inputs, &mut Probes::default());
         file.scored(tape, output, vec![("x".into(), x)])
     });
-    let calendar =
-        calendar.rows().into_iter().map(|step| CalendarStep { weekday: step[0] as u32, step_of_day: step[1] as u32 });
-    check_learner(file, device, Arc::new(network), &weights, readings, calendar.collect());
+    check_learner(file, device, Arc::new(network), &weights, readings, steps(file));
+}
+
+/// The PyTorch port is another network, which converts to GMAN for evaluation only.
+pub fn check_gman_port(file: &Golden, device: &Device) {
+    let (readings, (std, mean)) = (file.input::<Ix3>("input.x").insert_axis(Axis(3)), file.scale_and_shift());
+    let interval = Interval::from_seconds(86_400 / file.size("steps_per_day") as i64).unwrap();
+    let table = Array2::from_shape_fn((500, file.size("num_nodes")), |(step, _)| 1.0 + step as f32);
+    let series = Series::from_table(table).unwrap().starting("2020-01-06 00:00".parse().unwrap(), interval).unwrap();
+    let scaler = Some(Scaler { mean: vec![mean], std: vec![std] });
+    let priors = Priors { scaler, node_vectors: Some(file.input("input.se")), ..Priors::default() };
+    let [heads, history, horizon] = ["heads", "P", "Q"].map(|key| Some(file.size(key)));
+    let options = Options { heads, history, horizon, ..Options::default() };
+    let model = Forecaster::import(&file.weights(), &series, priors, &options, &mut Vec::new()).unwrap();
+    check_learner(file, device, model.blueprint.network().unwrap(), &model.weights, readings, steps(file));
+}
+
+fn steps(file: &Golden) -> Vec<CalendarStep> {
+    let step =
+        |codes: ndarray::ArrayView1<f32>| CalendarStep { weekday: codes[0] as u32, step_of_day: codes[1] as u32 };
+    file.input::<Ix3>("input.te").rows().into_iter().map(step).collect()
 }
 
 fn dimensions(readings: &Array4<f32>, horizon: usize, steps_per_day: usize) -> Dimensions {
@@ -119,6 +138,9 @@ fn check_learner(
     learner.forecast([batch.clone()], collect).unwrap();
     file.compare(name, forecasts, 1e-4);
 
+    if file.config["model"] == "gman_torch_port" {
+        return;
+    }
     let mut losses = Vec::new();
     let updates = (1..).zip(file.schedule()).map(|(number, (rate, decay))| Update {
         batch: batch.clone(),

@@ -33,6 +33,7 @@ fn check(file: &Golden, device: &Device) {
     match file.config["model"].as_str() {
         Some("astgcn" | "mstgcn" | "astgcn_fused") => forecasters::check_astgcn(file, device),
         Some("gman") => forecasters::check_gman(file, device),
+        Some("gman_torch_port") => forecasters::check_gman_port(file, device),
         Some("multi_head_attention") => layers::check_attention(file, device),
         Some("gat_conv") => layers::check_gat(file, device),
         Some("lstm_cell") => layers::check_lstm(file, device),

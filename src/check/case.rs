@@ -1,5 +1,6 @@
 //! One use of an operation, on random inputs.
 
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use rand_pcg::Pcg64;
 use crate::Result;
 use crate::device::{Device, Program, Session};
 use crate::kernel::{Choices, Precision, Shape};
+use crate::plan::launches_behind;
 use crate::tape::{Tape, Tensor, Variable};
 
 /// A named function that records operations on random inputs, and returns the results to check.
@@ -55,6 +57,15 @@ impl Case {
     /// The tape of the case and of its gradients.
     pub fn tape(&self, precision: Precision) -> Tape {
         self.draw(precision, false).tape
+    }
+
+    /// The names of the kernels that it launches on a device, but for the copies that set it up.
+    pub fn kernels(&self, device: &Device) -> BTreeSet<String> {
+        launches_behind(&self.tape(Precision::F32), &device.target())
+            .into_iter()
+            .flatten()
+            .filter(|name| name != "transfer")
+            .collect()
     }
 
     /// If it `accumulates`, every input's gradient already holds something when the case's own is added.

@@ -47,6 +47,33 @@ pub fn table() -> Vec<Case> {
     ]
 }
 
+/// Each family at the sizes of a small, a usual and a large network. A `software` adapter gets smaller batches.
+pub fn benchmarks(software: bool) -> Vec<Case> {
+    let batch = if software { 2 } else { 32 };
+    let families: [&dyn Fn(usize) -> Case; 13] = [
+        &|nodes| dense(batch * 12 * nodes, 64, 64),
+        &|nodes| normalised_dense([batch, 12, nodes], 64, 384),
+        &|nodes| gate(batch * 12 * nodes, 64),
+        &|nodes| attention([batch, 12, nodes], 8, 8, false),
+        &|nodes| cross_attention([batch / 2, nodes, nodes], 4, 64, false),
+        &|nodes| astgcn_attention([batch, nodes, 12, 64]),
+        &|nodes| chebyshev([batch, nodes, 12, 64], 3, Recursion::Matrix, true),
+        &|nodes| time_conv([batch, nodes, 12, 64], 64, 64, 1),
+        &|nodes| layer_norm(batch * 12 * nodes, 64),
+        &|nodes| graph_attention(batch * nodes, 8, 8, true),
+        &|nodes| lstm(4, batch * nodes, 128),
+        &|nodes| neighbour_attention([batch, nodes], 64, 256),
+        &|nodes| adam(4 * nodes * nodes, false),
+    ];
+    let small = [
+        errors(batch * 12 * 308),
+        likelihoods(batch * 308, 7),
+        gather([batch, 12, 308, 1]),
+        elementwise([batch, 308, 64]),
+    ];
+    families.into_iter().flat_map(|family| [170, 308, 884].map(family)).chain(small).collect()
+}
+
 /// A tensor with batch norm still to be applied.
 fn activation(draw: &mut Draw, names: [&'static str; 2], shape: &[usize]) -> Activation {
     let width = shape[shape.len() - 1];

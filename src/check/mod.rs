@@ -14,5 +14,6 @@ pub use case::{Case, Draw};
 pub use peaks::Peaks;
 pub use profile::{Bound, Counts, KernelTime, Trace};
 pub(crate) use profile::{median, samples};
+pub(crate) use tune::agrees;
 pub use tune::{Attempt, Cache, tune};
-pub use verify::{Outcome, Trial, gradient_error, relative_error, verify};
+pub use verify::{Outcome, Trial, gradient_error, relative_error, verify, verify_all};

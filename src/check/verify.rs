@@ -1,6 +1,7 @@
 //! Kernels against the CPU reference in f64, and the reference's gradients against finite differences.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
@@ -65,6 +66,14 @@ pub struct Outcome {
     pub failure: Option<String>,
 }
 
+impl fmt::Display for Outcome {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let variant = self.trial.variant.map_or("untuned".into(), |variant| format!("{variant:?}"));
+        let how = format!("{variant}, {:?}", self.trial.precision).to_lowercase();
+        write!(formatter, "{} ({how}): {}", self.case, self.failure.as_deref().unwrap_or("passed"))
+    }
+}
+
 /// `max|got - want| / max|want|`, with at least `smallest_scale` below the line. It is infinite if a number is NaN.
 pub fn relative_error(got: &[f64], want: &[f64], smallest_scale: f64) -> f64 {
     let largest = |numbers: &mut dyn Iterator<Item = f64>| {
@@ -117,6 +126,12 @@ pub fn verify(device: &Device, case: &Case, trial: Trial) -> Outcome {
     let kernels =
         kernels.iter().map(|&kernel| (kernel.clone(), errors_of(kernel).into_iter().fold(0.0, f64::max))).collect();
     Outcome { case: case.name.clone(), trial, error, kernels, failure }
+}
+
+/// Runs every trial of every case, and calls `progress` after each.
+pub fn verify_all(device: &Device, cases: &[Case], trials: &[Trial], progress: impl Fn()) -> Vec<Outcome> {
+    let pairs = cases.iter().flat_map(|case| trials.iter().map(move |&trial| (case, trial)));
+    pairs.map(|(case, trial)| verify(device, case, trial)).inspect(|_| progress()).collect()
 }
 
 /// How far the CPU reference's gradient of each input is from a central difference along a random direction, at worst.

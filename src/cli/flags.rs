@@ -38,6 +38,15 @@ impl DeviceFlags {
         }
         Ok(Compute { device, precision, memory: self.memory.map(|size| size.0) })
     }
+
+    /// As [`open`](Self::open), for work that needs kernels: `auto` takes a software adapter over the CPU.
+    pub fn open_adapter(&self) -> Result<Compute> {
+        match self.device {
+            Selector::Cpu => Err(Error::Invalid("the CPU device has no kernels to time; use --device gpu".into())),
+            Selector::Auto => Self { device: Selector::Gpu, ..*self }.open(),
+            _ => self.open(),
+        }
+    }
 }
 
 /// The files and the model, from flags over a config file.

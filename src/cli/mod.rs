@@ -3,16 +3,19 @@
 mod completions;
 mod console;
 mod demo;
+mod devices;
 mod evaluate;
 mod flags;
 mod import;
 mod inspect;
 mod predict;
+mod profile;
 mod progress;
 mod report;
 mod scores;
 mod table;
 mod train;
+mod verify;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -49,6 +52,12 @@ enum Command {
     Import(import::Args),
     /// Write a run's report.html again.
     Report(report::Args),
+    /// List the GPUs and what each can do.
+    Devices(devices::Args),
+    /// Check every kernel on this machine's GPU against the CPU reference.
+    Verify(verify::Args),
+    /// Show what a step costs, and where its time goes.
+    Profile(profile::Args),
     /// Print a script that completes commands and flags in a shell.
     Completions(completions::Args),
 }
@@ -62,6 +71,9 @@ pub fn run() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Import(args) => import::run(args),
         Command::Report(args) => report::run(args),
+        Command::Devices(args) => devices::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Profile(args) => profile::run(args),
         Command::Completions(args) => completions::run(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -104,9 +104,11 @@ impl Trainer {
     /// Fits an update to the device, as before if that is possible. The first epoch does so if this was not called.
     pub fn prepare(&mut self) -> Result<Fit> {
         let size = self.forecaster().blueprint.settings.batch_size.min(self.parts.train.len());
+        let updates = self.forecaster().blueprint.settings.epochs * self.parts.train.len().div_ceil(size);
         let learner = &mut self.predictor.learner;
-        if let Some(memory) = self.progress.memory {
-            learner.prefer(memory);
+        match self.progress.memory {
+            Some(memory) => learner.prefer(memory),
+            None => self.progress.choices = learner.calibrate(size, updates)?,
         }
         let fit = learner.prepare(true, size)?;
         learner.prefer(fit.memory);

@@ -13,7 +13,7 @@ pub use variant::{Choices, Variant};
 use serde::{Deserialize, Serialize};
 
 /// What an adapter allows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Limits {
     /// The size of the largest storage binding. A larger tensor spans several buffers.
     pub binding_bytes: usize,

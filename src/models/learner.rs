@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ndarray::{Array3, ArrayView2, ArrayView3};
 
-use super::{AttentionMap, Batch, Dimensions, Memory, Network, Objective, Recorder};
+use super::{AttentionMap, Batch, Dimensions, Memory, Network, Objective, Recorder, Workload};
 use crate::Result;
 use crate::device::{Device, Program, Session};
 use crate::error::ensure;
@@ -17,6 +17,9 @@ use crate::plan::Plan;
 
 /// The host encodes the next steps while the device runs this many.
 const IN_FLIGHT: usize = 3;
+
+/// The arithmetic of a job that takes an ordinary GPU about half a minute.
+const WORTH_TUNING: u64 = 50_000_000_000_000;
 
 /// Rows are passed to the device as f32, which counts no further.
 const MOST_ROWS: usize = 1 << 24;
@@ -125,6 +128,19 @@ impl Learner {
             preferred: None,
             encoding_time: Duration::ZERO,
         })
+    }
+
+    /// Before training for so many `updates` on batches of `size`: checks a new adapter's kernels, and takes the fastest
+    /// variants, which it times now if the job is long enough to gain. Returns them, for a later run to resume with.
+    pub fn calibrate(&mut self, size: usize, updates: usize) -> Result<Choices> {
+        let device = self.session.device().clone();
+        let Some(limits) = device.limits() else { return Ok(Choices::default()) };
+        let setup = Setup { memory: self.setup.memory.or_else(|| device.free_bytes()), ..self.setup.clone() };
+        let workload = Workload { network: self.recorder.network.clone(), batch_size: size, trains: true, setup };
+        let is_long = workload.plan(limits)?.1.flops().saturating_mul(updates as u64) > WORTH_TUNING;
+        workload.check(&device)?;
+        self.setup.choices = workload.choices(&device, is_long && !limits.software)?;
+        Ok(self.setup.choices.clone())
     }
 
     /// Has updates that are prepared from now on save memory in this way, unless the device needs them to save more.

@@ -9,15 +9,18 @@ use rand_pcg::Pcg64;
 use serde::Serialize;
 
 use super::{Batch, Dimensions, Learner, Memory, Network, Recorder, Setup, Update, WEEKDAYS};
-use crate::Result;
-use crate::check::{self, Attempt, Cache, Trace, median, samples};
+use crate::check::{self, Attempt, Cache, Case, Trace, Trial, median, samples};
 use crate::data::CalendarStep;
 use crate::device::Device;
-use crate::kernel::{Choices, Limits};
+use crate::kernel::{Choices, Limits, Precision};
 use crate::plan::{Plan, Target};
+use crate::{Error, Result};
 
 /// No further variant is tried after this long.
 const TUNING_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A larger step is not run on the CPU for comparison; the case table stands in for it.
+const QUICK_ON_A_CPU: u64 = 150_000_000_000;
 
 /// One step of a network. Its speed does not depend on the readings, so they are random.
 #[derive(Clone)]
@@ -89,13 +92,45 @@ impl Workload {
         }
         let choices = check::tune(device, self.setup.precision, TUNING_PATIENCE, |choices| {
             let mut learner = self.with(choices.clone()).learner(device)?;
-            Ok(Attempt {
-                results: self.run(&mut learner, 1).and_then(|results| self.results(&mut learner, results))?,
-                trace: self.trace(&mut learner)?,
-            })
+            Ok(Attempt { results: self.results(&mut learner)?, trace: self.trace(&mut learner)? })
         })?;
         cache.write(&choices);
         Ok(choices)
+    }
+
+    /// Fails, naming the kernels, if a step on this device disagrees with the CPU's. A pass is cached.
+    pub fn check(&self, device: &Device) -> Result<()> {
+        let Some(limits) = device.limits() else { return Ok(()) };
+        // Row counts are uniforms, so a few windows run the same kernels as many.
+        let few = Self { batch_size: self.batch_size.min(4), ..self.clone() };
+        let plan = few.plan(limits)?.1;
+        let cache = Cache::new("checked", device, &plan);
+        if cache.read() == Some(true) {
+            return Ok(());
+        }
+        // Loss scaling is for the GPU alone, so the comparison is in f32.
+        let exact = Self { setup: Setup { precision: Precision::F32, ..few.setup.clone() }, ..few };
+        let on = |device: &Device| exact.results(&mut exact.learner(device)?);
+        let step_agrees = (plan.flops() < QUICK_ON_A_CPU)
+            .then(|| Ok::<_, Error>(check::agrees(&on(device)?, &on(&Device::cpu())?, Precision::F32)));
+        let step_agrees = step_agrees.transpose()?;
+        if step_agrees != Some(true) || self.setup.precision == Precision::F16 && !limits.software {
+            let uses = |case: &Case| {
+                case.kernels(device).iter().any(|name| plan.dispatches.iter().any(|dispatch| dispatch.name == *name))
+            };
+            let cases: Vec<Case> = check::cases::table().into_iter().filter(uses).collect();
+            let outcomes =
+                check::verify_all(device, &cases, &[Trial { precision: self.setup.precision, ..Trial::USUAL }], || {});
+            let failure = outcomes.iter().find(|outcome| outcome.failure.is_some()).map(ToString::to_string);
+            if let Some(failure) = failure
+                .or_else(|| (step_agrees == Some(false)).then(|| "a step's gradients differ from the CPU's".into()))
+            {
+                let remedy = "use another --device, and report the output of `greenwave verify`";
+                return Err(Error::Device(format!("{device} computes wrong numbers: {failure}; {remedy}")));
+            }
+        }
+        cache.write(&true);
+        Ok(())
     }
 
     fn with(&self, choices: Choices) -> Self {
@@ -151,9 +186,9 @@ impl Workload {
         Ok(last)
     }
 
-    /// The forecast or, without one, the gradients.
-    fn results(&self, learner: &mut Learner, forecast: Option<Array3<f32>>) -> Result<Vec<Vec<f32>>> {
-        let arrays = match forecast {
+    /// Runs a step, and returns its forecast or its gradients.
+    fn results(&self, learner: &mut Learner) -> Result<Vec<Vec<f32>>> {
+        let arrays = match self.run(learner, 1)? {
             Some(forecast) => vec![forecast.into_dyn()],
             None => learner.gradients()?.into_values().collect(),
         };
