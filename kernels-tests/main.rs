@@ -2,8 +2,15 @@
 //!
 //! These tests need an adapter, and fail without one.
 
+mod learners;
+mod numerics;
+mod plans;
+mod properties;
 mod references;
+mod structural;
 mod table;
+mod translation;
+mod tuning;
 
 use std::sync::LazyLock;
 
