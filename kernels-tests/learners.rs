@@ -12,7 +12,7 @@ use greenwave::models::{
 use greenwave::nn::Weights;
 use ndarray::{Array3, s};
 
-use crate::GPU;
+use crate::gpu;
 
 const SIZES: Dimensions = Dimensions { nodes: 12, channels: 1, history: 4, horizon: 4, steps_per_day: 9 };
 const WINDOWS: usize = 4;
@@ -94,13 +94,13 @@ fn saving_memory_changes_no_result() {
         let memory = Memory { micro_batch: if network.couples_samples() { WINDOWS } else { 3 }, recomputes: true };
         let want = first_update(&Device::oracle(), &network, None);
         assert_close(&first_update(&Device::cpu(), &network, Some(memory)), &want);
-        assert_close(&first_update(&GPU, &network, Some(memory)), &want);
+        assert_close(&first_update(&gpu(), &network, Some(memory)), &want);
     }
 }
 
 #[test]
 fn parameters_and_activations_may_span_buffers() {
-    let device = GPU.limited(|limits| Limits { binding_bytes: 2 << 10, ..limits });
+    let device = gpu().limited(|limits| Limits { binding_bytes: 2 << 10, ..limits });
     let network = astgcn(AstgcnSettings::default(), SIZES);
     assert_close(&first_update(&device, &network, None), &first_update(&Device::oracle(), &network, None));
 }
@@ -122,7 +122,7 @@ fn embeddings_and_segments_train() {
 #[test]
 fn the_same_seed_gives_the_same_bits() {
     for (device, network) in
-        [&*GPU, &Device::cpu()].into_iter().flat_map(|device| both().map(|network| (device, network)))
+        [&gpu(), &Device::cpu()].into_iter().flat_map(|device| both().map(|network| (device, network)))
     {
         let [first, second] = [(); 2].map(|()| {
             let mut learner = learner(device, &network, Setup::default());
@@ -141,11 +141,11 @@ fn half_precision_trains_alike_and_backs_off_from_overflow() {
         objective: Objective { unit, ..Objective::default() },
         ..Setup::default()
     };
-    if !GPU.limits().unwrap().half {
+    if !gpu().limits().unwrap().half {
         let tables = (Array3::zeros((9, SIZES.nodes, 1)), ndarray::Array2::zeros((9, SIZES.nodes)));
         assert!(
             Learner::new(
-                &GPU,
+                &gpu(),
                 network.clone(),
                 &network.layout().initial(0),
                 (tables.0.view(), tables.1.view()),
@@ -156,10 +156,10 @@ fn half_precision_trains_alike_and_backs_off_from_overflow() {
         return;
     }
     let want = train(&mut learner(&Device::cpu(), &network, Setup::default()), SIZES, 20);
-    assert!(relative_error(&train(&mut learner(&GPU, &network, half(1.0)), SIZES, 20), &want, 0.0) < 0.02);
+    assert!(relative_error(&train(&mut learner(&gpu(), &network, half(1.0)), SIZES, 20), &want, 0.0) < 0.02);
 
     // Gradients ten thousand times as large overflow until the scale has fallen.
-    let mut steep = learner(&GPU, &network, half(1e-4));
+    let mut steep = learner(&gpu(), &network, half(1e-4));
     let losses = train(&mut steep, SIZES, 40);
     assert!(losses[1] == losses[0] && losses[39] < 0.8 * losses[0], "{losses:?}");
     assert!(steep.optimiser().unwrap().scaling[0] < 1000.0);
@@ -167,7 +167,7 @@ fn half_precision_trains_alike_and_backs_off_from_overflow() {
 
 #[test]
 fn a_later_step_cannot_change_an_earlier_steps_masked_attention() {
-    for device in [&*GPU, &Device::cpu()] {
+    for device in [&gpu(), &Device::cpu()] {
         let earlier_steps = |causal: bool, last_day: u32| {
             let mut window = batch(SIZES, 1);
             window.calendar.last_mut().unwrap().weekday = last_day;

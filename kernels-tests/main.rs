@@ -12,8 +12,9 @@ mod table;
 mod translation;
 mod tuning;
 
-use std::sync::LazyLock;
-
 use greenwave::device::{Device, Selector};
 
-static GPU: LazyLock<Device> = LazyLock::new(|| Device::open(Selector::Gpu).expect("the kernel tests need an adapter"));
+/// A device of a test's own: a software driver compiles shaders on one thread for each device, and that takes longest.
+fn gpu() -> Device {
+    Device::open(Selector::Gpu).expect("the kernel tests need an adapter")
+}

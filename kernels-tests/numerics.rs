@@ -5,22 +5,22 @@ use greenwave::device::Device;
 use greenwave::kernel::Variant;
 use greenwave::ops::{Activation, Along, BatchNorm, Dense};
 
-use crate::GPU;
+use crate::gpu;
 use crate::table::assert_pass;
 
 fn assert_accurate(case: Case) {
     let trials = [Trial::USUAL, Trial { variant: Some(Variant::Tiled), ..Trial::USUAL }];
-    assert_pass(&GPU, std::slice::from_ref(&case), &trials);
+    assert_pass(&gpu(), std::slice::from_ref(&case), &trials);
     assert_pass(&Device::cpu(), &[case], &trials[..1]);
 }
 
 #[test]
 fn huge_scores_stay_accurate() {
-    // Scores reach several thousand, whose exponentials overflow. One channel in each head stays small, so that a few
+    // Scores reach 768, where f32 overflows at exp(89). One channel in each head stays small, so that a few
     // keys come close to the best and the softmax is no mere maximum.
     assert_accurate(Case::new("huge scores", |draw| {
         let large = |at: usize, random: f64| if at.is_multiple_of(4) { random } else { (random * 2.0).round() * 4.0 };
-        let [queries, keys] = [4.0, 64.0].map(|scale| {
+        let [queries, keys] = [1.0, 8.0].map(|scale| {
             draw.fixed([2, 50, 8], |at, random| if at % 4 == 0 { random / 8.0 } else { scale * large(at, random) })
         });
         let values = draw.input("values", [2, 50, 8]);

@@ -7,7 +7,7 @@ use greenwave::kernel::Variant;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use crate::GPU;
+use crate::gpu;
 use crate::table::assert_pass;
 
 /// `PROPERTY_SEEDS` asks for more than the few that keep the tests quick.
@@ -44,6 +44,6 @@ fn the_reference_is_right_at_any_size() {
 fn the_kernels_are_right_at_any_size() {
     for seed in seeds(2) {
         let variant = [None, Some(Variant::Tiled), Some(Variant::Fine)][seed as usize % 3];
-        assert_pass(&GPU, &random_cases(seed), &[Trial { variant, ..Trial::USUAL }]);
+        assert_pass(&gpu(), &random_cases(seed), &[Trial { variant, ..Trial::USUAL }]);
     }
 }

@@ -7,7 +7,7 @@ use greenwave::nn::{Init, Layout, Parameters, Restraints, Training};
 use greenwave::ops::Adam;
 use greenwave::tape::Tape;
 
-use crate::GPU;
+use crate::gpu;
 
 /// A torso, node 0, with two arms and a head that is joined to nothing.
 fn body() -> Structure {
@@ -55,7 +55,7 @@ fn edges_of_one_type_must_join_the_same_kinds_of_node() {
 #[test]
 fn weight_decay_and_clipping_reach_the_optimiser() {
     // The loss has the gradient (1, 2), and the decay adds (2, 2). The sum has the norm 5.
-    for (device, gradient_norm, expected) in [(&*GPU, 1.0, [0.6, 0.8]), (&Device::cpu(), 10.0, [3.0, 4.0])] {
+    for (device, gradient_norm, expected) in [(&gpu(), 1.0, [0.6, 0.8]), (&Device::cpu(), 10.0, [3.0, 4.0])] {
         let (mut layout, mut tape, mut session) = (Layout::default(), Tape::new(Precision::F32), Session::new(device));
         let weight = layout.add("w", [2], Init::Constant(4.0));
         let parameters = Parameters::new(layout);

@@ -2,9 +2,9 @@
 
 use greenwave::check::{Case, Trial, cases, gradient_error, verify_all};
 use greenwave::device::Device;
-use greenwave::kernel::{Limits, Variant};
+use greenwave::kernel::{Limits, Precision, Variant};
 
-use crate::GPU;
+use crate::gpu;
 
 pub fn assert_pass(device: &Device, cases: &[Case], trials: &[Trial]) {
     let outcomes = verify_all(device, cases, trials, || {});
@@ -26,19 +26,34 @@ fn the_cpu_device_matches_the_reference() {
     assert_pass(&Device::cpu(), &cases::table(), &[Trial { accumulates: true, ..Trial::USUAL }]);
 }
 
+fn assert_trials_pass(chosen: impl Fn(&Trial) -> bool) {
+    let device = gpu();
+    assert_pass(&device, &cases::table(), &Vec::from_iter(Trial::all(&device).into_iter().filter(chosen)));
+}
+
 #[test]
-fn every_variant_matches_the_reference() {
-    assert_pass(&GPU, &cases::table(), &Trial::all(&GPU));
+fn variants_that_load_directly_match_the_reference() {
+    assert_trials_pass(|trial| matches!(trial.variant, Some(Variant::Plain | Variant::Wide)));
+}
+
+#[test]
+fn variants_with_tiles_match_the_reference() {
+    assert_trials_pass(|trial| matches!(trial.variant, Some(Variant::Tiled | Variant::Fine | Variant::Subgroup)));
+}
+
+#[test]
+fn half_precision_and_cooperative_matrices_match_the_reference() {
+    assert_trials_pass(|trial| trial.precision == Precision::F16);
 }
 
 #[test]
 fn kernels_keep_within_the_default_limits_of_webgpu() {
-    let device = GPU.limited(|_| Limits::WEBGPU);
+    let device = gpu().limited(|_| Limits::WEBGPU);
     assert_pass(&device, &cases::table(), &[Trial { variant: Some(Variant::Tiled), ..Trial::USUAL }]);
 }
 
 #[test]
 fn tensors_may_span_many_buffers() {
-    let device = GPU.limited(|limits| Limits { binding_bytes: 64 << 10, ..limits });
+    let device = gpu().limited(|limits| Limits { binding_bytes: 64 << 10, ..limits });
     assert_pass(&device, &cases::table(), &[Trial::USUAL]);
 }

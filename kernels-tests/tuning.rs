@@ -8,7 +8,7 @@ use greenwave::kernel::{Choices, Launch, Operand, Precision, Shader, Variant};
 use greenwave::tape::{Call, Host, Launcher, Op, Real, Tape};
 use ndarray::Ix1;
 
-use crate::GPU;
+use crate::gpu;
 
 const SOURCE: &str =
     "fn run(group: u32, thread: u32) { if thread < args.items + args.overrun { set_y(thread, x(0u) * args.factor); } }";
@@ -39,7 +39,7 @@ fn outcome(op: Double, variant: Variant) -> Option<String> {
         let x = draw.fixed([1], |_, _| 1.0);
         draw.record(op, Call::new().fixed("x", x).output("y", [1]))
     });
-    verify(&GPU, &case, Trial { variant: Some(variant), ..Trial::USUAL }).failure
+    verify(&gpu(), &case, Trial { variant: Some(variant), ..Trial::USUAL }).failure
 }
 
 #[test]
@@ -52,8 +52,9 @@ fn verification_names_a_kernel_that_is_wrong_or_writes_past_its_buffer() {
 
 #[test]
 fn the_tuner_rejects_variants_that_differ_from_the_plain_one() {
+    let device = gpu();
     let attempt = |choices: &Choices| {
-        let (mut tape, mut session) = (Tape::new(Precision::F32), Session::new(&GPU));
+        let (mut tape, mut session) = (Tape::new(Precision::F32), Session::new(&device));
         let x = tape.input([1]);
         let y = tape
             .record(Double { triples_unless: Variant::Plain, overrun: 0 }, Call::new().fixed("x", x).output("y", [1]))
@@ -62,5 +63,5 @@ fn the_tuner_rejects_variants_that_differ_from_the_plain_one() {
         let program = session.compile(tape, choices)?;
         Ok(Attempt { results: session.run(program, &[[1.0]])?, trace: Trace::measure(&mut session, program)? })
     };
-    assert_eq!(tune(&GPU, Precision::F32, Duration::MAX, attempt).unwrap(), Choices::everywhere(Variant::Plain));
+    assert_eq!(tune(&device, Precision::F32, Duration::MAX, attempt).unwrap(), Choices::everywhere(Variant::Plain));
 }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use greenwave::device::Device;
 
-use crate::GPU;
+use crate::gpu;
 use file::Golden;
 
 fn check_folder(device: &Device) {
@@ -48,7 +48,7 @@ fn check(file: &Golden, device: &Device) {
 
 #[test]
 fn golden_cases_on_the_gpu() {
-    check_folder(&GPU);
+    check_folder(&gpu());
 }
 
 #[test]

@@ -77,7 +77,10 @@ pub fn benchmarks(software: bool) -> Vec<Case> {
 /// A tensor with batch norm still to be applied.
 fn activation(draw: &mut Draw, names: [&'static str; 2], shape: &[usize]) -> Activation {
     let width = shape[shape.len() - 1];
-    Activation { raw: draw.input(names[0], shape), affine: Some(draw.shaped(names[1], [3, width], |_, random| random)) }
+    // The shift is set a little off the grid of the other numbers, so that no ReLU input is exactly zero.
+    let affine =
+        draw.shaped(names[1], [3, width], |at, random| random + f64::from(at >= 2 * width) / f64::from(1 << 22));
+    Activation { raw: draw.input(names[0], shape), affine: Some(affine) }
 }
 
 fn batch_norm(draw: &mut Draw, width: usize, trains: bool) -> BatchNorm {

@@ -147,12 +147,16 @@ fn households(values: &[Value], launches: &[&Launch], limits: &Limits) -> Vec<Ho
             let mut bindings: Vec<_> = launch.operands.iter().map(binding).collect();
             bindings.sort_unstable();
             bindings.dedup();
-            if bindings.len() <= limits.bindings {
+            // A dispatch of a large tensor mostly binds one of its buffers, but two where it crosses from one to the next.
+            let crossings = bindings.iter().filter(|binding| binding.0 > page_bytes(limits)).count();
+            if bindings.len() + crossings <= limits.bindings {
                 break;
             }
             bindings.retain(|&(_, household, ..)| values[household].home == Home::Step);
-            let pair = bindings.iter().enumerate().find_map(|(index, &(_, host, element, vector))| {
-                let guest = bindings[..index].iter().find(|other| (other.2, other.3) == (element, vector))?;
+            let pair = bindings.iter().enumerate().find_map(|(index, &(bytes, host, element, vector))| {
+                let fits = |other: usize| other + bytes + ALIGNMENT <= page_bytes(limits);
+                let guest =
+                    bindings[..index].iter().find(|other| (other.2, other.3) == (element, vector) && fits(other.0))?;
                 Some((host, guest.1))
             });
             let Some((host, guest)) = pair else { break };
