@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::Timeline;
+use super::Trace;
 use crate::device::Device;
 use crate::kernel::{Choices, Precision, Variant};
 use crate::plan::Plan;
@@ -19,37 +19,32 @@ pub struct Attempt {
     /// Tensors that depend on every kernel, such as the gradients.
     pub results: Vec<Vec<f32>>,
     /// The time of each dispatch.
-    pub timeline: Timeline,
+    pub trace: Trace,
 }
 
 /// Runs `attempt` with each variant that the device can use, while `patience` lasts, and chooses among those whose
 /// results agree with the plain variant's. A variant that fails to compile or to fit is passed over.
-pub fn tune(
-    device: &Device,
-    precision: Precision,
-    patience: Duration,
-    mut attempt: impl FnMut(&Choices) -> Result<Attempt>,
-) -> Result<Choices> {
+pub fn tune(device: &Device, precision: Precision, patience: Duration, mut attempt: impl FnMut(&Choices) -> Result<Attempt>) -> Result<Choices> {
     let Some(limits) = device.limits() else { return Ok(Choices::default()) };
     let (start, untuned) = (Instant::now(), Choices::default().at("", &limits, precision));
     let plain = attempt(&Choices::everywhere(Variant::Plain))?;
     let likeliest_first = [untuned, Variant::Cooperative, Variant::Fine, Variant::Subgroup];
-    let mut timelines = Vec::new();
+    let mut traces = Vec::new();
     for variant in likeliest_first.into_iter().filter(|variant| variant.is_eligible(&limits, precision)) {
         if variant != untuned && start.elapsed() > patience {
             break;
         }
         match attempt(&Choices::everywhere(variant)) {
-            Ok(tried) if agrees(&tried.results, &plain.results, precision) => timelines.push((variant, tried.timeline)),
+            Ok(tried) if agrees(&tried.results, &plain.results, precision) => traces.push((variant, tried.trace)),
             Ok(_) | Err(Error::Device(_) | Error::TooLarge(_)) => {}
             Err(other) => return Err(other),
         }
     }
-    timelines.push((Variant::Plain, plain.timeline));
+    traces.push((Variant::Plain, plain.trace));
 
     let mut best: BTreeMap<String, (f64, Variant)> = BTreeMap::new();
-    for (variant, timeline) in &timelines {
-        for kernel in timeline.kernels() {
+    for (variant, trace) in &traces {
+        for kernel in trace.kernels() {
             let best = best.entry(kernel.name).or_insert((kernel.ms, *variant));
             if kernel.ms < MARGIN * best.0 {
                 *best = (kernel.ms, *variant);
@@ -57,9 +52,8 @@ pub fn tune(
         }
     }
     // Steps of other sizes have sites that were not timed. They get a variant that is known to be right.
-    let everywhere = timelines[0].0;
-    let sites =
-        best.into_iter().map(|(site, (_, variant))| (site, variant)).filter(|&(_, variant)| variant != everywhere);
+    let everywhere = traces[0].0;
+    let sites = best.into_iter().map(|(site, (_, variant))| (site, variant)).filter(|&(_, variant)| variant != everywhere);
     Ok(Choices { everywhere: Some(everywhere), sites: sites.collect() })
 }
 
@@ -73,8 +67,7 @@ pub(crate) fn agrees(got: &[Vec<f32>], want: &[Vec<f32>], precision: Precision) 
     let tolerance = if precision == Precision::F16 { 0.2 } else { 0.02 };
     let noise = want.iter().map(|want| size(&mut want.iter().copied())).fold(0.0, f64::max) * 1e-2;
     let is_close = |(got, want): (&Vec<f32>, &Vec<f32>)| {
-        size(&mut got.iter().zip(want).map(|(got, want)| got - want))
-            <= tolerance * size(&mut want.iter().copied()).max(noise)
+        size(&mut got.iter().zip(want).map(|(got, want)| got - want)) <= tolerance * size(&mut want.iter().copied()).max(noise)
     };
     got.iter().zip(want).all(is_close)
 }
@@ -87,9 +80,7 @@ impl Cache {
     pub fn new(kind: &str, device: &Device, plan: &Plan) -> Self {
         let mut hasher = DefaultHasher::new();
         (device.to_string(), plan.fingerprint()).hash(&mut hasher);
-        let folder = std::env::var_os("GREENWAVE_CACHE")
-            .map(PathBuf::from)
-            .or_else(|| Some(dirs::cache_dir()?.join("greenwave")));
+        let folder = std::env::var_os("GREENWAVE_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("greenwave")));
         Self(folder.map(|folder| folder.join(format!("{kind}-{:016x}.json", hasher.finish()))))
     }
 

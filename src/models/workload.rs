@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Batch, Dimensions, Learner, Memory, Network, Recorder, Setup, Update, WEEKDAYS};
 use crate::Result;
-use crate::check::{self, Attempt, Cache, Timeline, median, samples};
+use crate::check::{self, Attempt, Cache, Trace, median, samples};
 use crate::data::CalendarStep;
 use crate::device::Device;
 use crate::kernel::{Choices, Limits};
@@ -45,7 +45,7 @@ pub struct StepTimes {
     pub idle_ms: f64,
     /// Each dispatch.
     #[serde(skip)]
-    pub timeline: Timeline,
+    pub trace: Trace,
 }
 
 impl Workload {
@@ -53,9 +53,7 @@ impl Workload {
     pub fn plan(&self, limits: Limits) -> Result<(Memory, Plan)> {
         let recorder = Recorder::new(self.network.clone(), self.rows(), self.setup.objective, self.setup.precision);
         let target = Target { choices: self.setup.choices.clone(), ..Target::new(limits) };
-        let plan = |memory| {
-            Plan::new(&recorder.step(self.trains, self.batch_size, memory), &target)?.within(self.setup.memory)
-        };
+        let plan = |memory| Plan::new(&recorder.step(self.trains, self.batch_size, memory), &target)?.within(self.setup.memory);
         recorder.fit(self.batch_size, self.trains, plan)
     }
 
@@ -75,9 +73,9 @@ impl Workload {
             Ok([ms_since(start), (learner.encoding_time() - encoding).as_secs_f64() * 1e3].map(|ms| ms / steps as f64))
         })?;
         let [step_ms, host_ms] = [0, 1].map(|part| median(times.iter().map(|time| time[part])));
-        let timeline = self.timeline(&mut learner)?;
-        let idle_ms = if device.adapter().is_some() { (step_ms - timeline.ms()).max(0.0) } else { 0.0 };
-        Ok((StepTimes { first_step_ms, step_ms, host_ms, idle_ms, timeline }, learner))
+        let trace = self.trace(&mut learner)?;
+        let idle_ms = if device.adapter().is_some() { (step_ms - trace.ms()).max(0.0) } else { 0.0 };
+        Ok((StepTimes { first_step_ms, step_ms, host_ms, idle_ms, trace }, learner))
     }
 
     /// The variants that are fastest on a device, from the cache or, if `may_tune`, by timing them now.
@@ -89,10 +87,7 @@ impl Workload {
         }
         let choices = check::tune(device, self.setup.precision, TUNING_PATIENCE, |choices| {
             let mut learner = self.with(choices.clone()).learner(device)?;
-            Ok(Attempt {
-                results: self.run(&mut learner, 1).and_then(|results| self.results(&mut learner, results))?,
-                timeline: self.timeline(&mut learner)?,
-            })
+            Ok(Attempt { results: self.run(&mut learner, 1).and_then(|results| self.results(&mut learner, results))?, trace: self.trace(&mut learner)? })
         })?;
         cache.write(&choices);
         Ok(choices)
@@ -110,23 +105,16 @@ impl Workload {
     fn learner(&self, device: &Device) -> Result<Learner> {
         let (Dimensions { nodes, channels, .. }, mut random) = (self.network.dimensions(), Pcg64::seed_from_u64(0));
         let inputs = Array3::from_shape_simple_fn((self.rows(), nodes, channels), || random.random_range(-1.7..1.7));
-        let targets = inputs
-            .slice(s![.., .., 0])
-            .mapv(|input: f32| (f64::from(input) * self.setup.objective.scale + self.setup.objective.shift) as f32);
+        let targets = inputs.slice(s![.., .., 0]).mapv(|input: f32| (f64::from(input) * self.setup.objective.scale + self.setup.objective.shift) as f32);
         let mut weights = self.network.layout().initial(0);
         // A forecast divides by these, which start at zero.
-        weights
-            .iter_mut()
-            .filter(|(name, _)| name.ends_with("moving_var"))
-            .for_each(|(_, variances)| variances.fill(1.0));
+        weights.iter_mut().filter(|(name, _)| name.ends_with("moving_var")).for_each(|(_, variances)| variances.fill(1.0));
         Learner::new(device, self.network.clone(), &weights, (inputs.view(), targets.view()), self.setup.clone())
     }
 
     fn batch(&self) -> Batch {
         let Dimensions { history, horizon, steps_per_day, .. } = self.network.dimensions();
-        let rows = |steps: std::ops::Range<usize>| {
-            (0..self.batch_size).flat_map(move |window| steps.clone().map(move |step| (window + step) as u32))
-        };
+        let rows = |steps: std::ops::Range<usize>| (0..self.batch_size).flat_map(move |window| steps.clone().map(move |step| (window + step) as u32));
         let step = |row: u32| CalendarStep { weekday: row % WEEKDAYS as u32, step_of_day: row % steps_per_day as u32 };
         Batch {
             size: self.batch_size,
@@ -140,8 +128,7 @@ impl Workload {
     fn run(&self, learner: &mut Learner, steps: usize) -> Result<Option<Array3<f32>>> {
         let (batches, mut last) = (std::iter::repeat_n(self.batch(), steps), None);
         if self.trains {
-            learner
-                .train(batches.map(|batch| Update { batch, number: 1, rate: 1e-5, decay: 0.9, seed: 0 }), |_, _| {})?;
+            learner.train(batches.map(|batch| Update { batch, number: 1, rate: 1e-5, decay: 0.9, seed: 0 }), |_, _| {})?;
         } else {
             learner.forecast(batches, |forecast| {
                 last = Some(forecast);
@@ -160,8 +147,8 @@ impl Workload {
         Ok(arrays.into_iter().map(|array| array.into_raw_vec_and_offset().0).collect())
     }
 
-    fn timeline(&self, learner: &mut Learner) -> Result<Timeline> {
+    fn trace(&self, learner: &mut Learner) -> Result<Trace> {
         let program = learner.prepare(self.trains, self.batch_size)?.program;
-        Timeline::measure(learner.session(), program)
+        Trace::measure(learner.session(), program)
     }
 }
