@@ -68,7 +68,7 @@ pub fn read_inputs(config: &Config, notes: &mut Notes) -> Result<(Series, Priors
 
 /// What a run records of its files, for [`sources_of`].
 pub fn origin(sources: &Sources) -> serde_json::Value {
-    serde_json::to_value(sources).unwrap_or_default()
+    sources.stated().into()
 }
 
 /// The files that a run was made from, and how they were read.

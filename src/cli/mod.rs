@@ -29,7 +29,7 @@ Examples:
 
 /// Trains and runs the traffic forecasters ASTGCN and GMAN on any GPU.
 #[derive(Parser)]
-#[command(version, after_help = EXAMPLES, max_term_width = 120)]
+#[command(version, after_help = EXAMPLES, max_term_width = 140)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

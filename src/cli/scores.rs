@@ -22,8 +22,16 @@ pub fn print_scores(evaluation: &Evaluation, blueprint: &Blueprint) -> Result<()
     }
 
     let (model, mut table) = (blueprint.settings.architecture.model().to_string(), Table::new(1));
-    table.row(["", &model, "", "", "  Last value", "", "  Seasonal mean"]);
-    table.row(["Ahead", "MAE", "RMSE", "MAPE", "MAE", "RMSE", "MAE", "RMSE"]);
+    table.row([
+        "Ahead",
+        &format!("{model} MAE"),
+        "RMSE",
+        "MAPE",
+        "  Last value MAE",
+        "RMSE",
+        "  Seasonal mean MAE",
+        "RMSE",
+    ]);
     let mut row = |label: String, pick: &dyn Fn(&Scores) -> Metrics| {
         let [model, last, seasonal] = [scores, &baselines.last_value, &baselines.seasonal_mean].map(pick);
         let both = |metrics: Metrics| [figure(metrics.mae), figure(metrics.rmse)];

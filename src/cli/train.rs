@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use greenwave::data::{Notes, Series};
-use greenwave::forecast::{Config, Forecaster, Layered, Options, Outcome, Priors, Run, RunWriter, Sources, Trainer};
+use greenwave::forecast::{Config, Forecaster, Layered, Outcome, Priors, Run, RunWriter, Sources, Trainer};
 use greenwave::{Error, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -93,7 +93,7 @@ fn plan(config: &Config, is_demo: bool, from: Option<&Path>, notes: &mut Notes) 
     let mut config = config.clone();
     if let Some(earlier) = &earlier {
         // The recipe decides how the graph is read.
-        config.options = config.options.or(&Options { refit: None, ..earlier.blueprint.options.clone() });
+        config.options = config.options.after(&earlier.blueprint.options);
     } else if is_demo {
         config.options = config.options.or(&demo::options(config.options.model));
     }
@@ -119,11 +119,10 @@ fn go_on(run: RunWriter, config: &Config, device: &DeviceFlags) -> Result<()> {
         noting(|notes| run.forecaster(notes))?;
         return print(format_args!("The run in {} is finished already.", run.folder().display()));
     }
-    let progress = run.checkpoint()?.progress;
-    let is_on_gpu = progress.device.as_ref().is_some_and(|name| !name.starts_with("CPU"));
-    changed.extend(
-        device.precision.filter(|&given| is_on_gpu && given != progress.precision).map(|_| "--precision".into()),
-    );
+    let (progress, compute) = (run.checkpoint()?.progress, device.open()?);
+    if compute.device.adapter().is_some() && device.precision.is_some_and(|given| given != progress.precision) {
+        changed.push("--precision".into());
+    }
     if !changed.is_empty() {
         let changed = changed.join(" and ");
         return Err(Error::Invalid(format!(
@@ -133,7 +132,6 @@ fn go_on(run: RunWriter, config: &Config, device: &DeviceFlags) -> Result<()> {
     if !config.sources.series.is_empty() {
         tell("note: The run holds its own copy of the readings, so the files are not read again.");
     }
-    let compute = device.open()?;
     if let Some(before) = progress.device.filter(|before| *before != compute.device.to_string()) {
         tell(format_args!("note: The run was on {before}, so rounding may differ from an unbroken run's."));
     }

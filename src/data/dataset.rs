@@ -1,11 +1,14 @@
 //! A series made ready for a model.
 
-use ndarray::{Array3, ArrayView2, ArrayView3, s};
+use ndarray::{Array1, Array3, ArrayView2, ArrayView3, Axis, s};
 use serde::Serialize;
 
 use super::{Convention, Parts, Preparation, Series, Windows};
 use crate::Result;
 use crate::error::ensure;
+
+/// The search for a sensor's latest reading goes back no further than this, however long it has been silent.
+const LANDMARK_STEPS: usize = 64;
 
 /// Tables of inputs and targets, whose rows [`Windows`] picks. [`Preparation`] makes it.
 ///
@@ -21,9 +24,11 @@ use crate::error::ensure;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Dataset {
-    pub(super) preparation: Preparation,
-    pub(super) series: Series,
-    pub(super) inputs: Array3<f32>,
+    preparation: Preparation,
+    series: Series,
+    inputs: Array3<f32>,
+    /// Each sensor's latest reading before every [`LANDMARK_STEPS`]th step, or NaN.
+    landmarks: Vec<Array1<f32>>,
 }
 
 /// How much a sensor's forecast has to go on.
@@ -39,6 +44,14 @@ pub enum SensorStatus {
 }
 
 impl Dataset {
+    pub(super) fn new(preparation: Preparation, series: Series, inputs: Array3<f32>) -> Self {
+        let mut landmarks = vec![Array1::from_elem(series.sensors(), f32::NAN)];
+        for stretch in series.target().axis_chunks_iter(Axis(0), LANDMARK_STEPS) {
+            landmarks.push(latest(stretch, &landmarks[landmarks.len() - 1]));
+        }
+        Self { preparation, series, inputs, landmarks }
+    }
+
     /// How it was made.
     pub fn preparation(&self) -> &Preparation {
         &self.preparation
@@ -85,8 +98,9 @@ impl Dataset {
 
     /// Each sensor's latest reading before a window's targets.
     pub fn last_readings(&self, window: usize) -> Vec<Option<f32>> {
-        let newest_first = self.targets().slice_move(s![..window; -1, ..]);
-        newest_first.columns().into_iter().map(|sensor| sensor.iter().copied().find(|value| !value.is_nan())).collect()
+        let landmark = window / LANDMARK_STEPS;
+        let since = self.targets().slice_move(s![landmark * LANDMARK_STEPS..window, ..]);
+        latest(since, &self.landmarks[landmark]).into_iter().map(|value| (!value.is_nan()).then_some(value)).collect()
     }
 
     /// How much each sensor's forecast in a window has to go on.
@@ -105,4 +119,12 @@ impl Dataset {
         };
         self.last_readings(window).into_iter().enumerate().map(status).collect()
     }
+}
+
+/// Each sensor's last reading in a stretch, or else the one from `before` it.
+fn latest(stretch: ArrayView2<f32>, before: &Array1<f32>) -> Array1<f32> {
+    let sensors = stretch.columns().into_iter().zip(before);
+    sensors
+        .map(|(readings, &before)| readings.iter().copied().rfind(|value| !value.is_nan()).unwrap_or(before))
+        .collect()
 }

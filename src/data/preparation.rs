@@ -149,7 +149,7 @@ impl Preparation {
         self.scaler.scale(inputs.view_mut());
         // The authors feed zeros to the network, but do not score them.
         self.cleaning.remove_outages(&mut series);
-        Dataset { preparation: self.clone(), series, inputs }
+        Dataset::new(self.clone(), series, inputs)
     }
 
     /// The readings with gaps filled from the past, and then a row of zeros: nothing moves while closed.

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use ndarray::{ArrayView2, ArrayView3};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Architecture, Options, Recipe, Settings};
+use super::{Architecture, Layered, Options, Recipe, Settings};
 use crate::Result;
 use crate::data::{Convention, Graph, Interval, Preparation, Time};
 use crate::device::Device;
@@ -18,6 +18,7 @@ use crate::nn::Weights;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blueprint {
     /// What the user chose.
+    #[serde(serialize_with = "only_stated")]
     pub options: Options,
     /// What that came to.
     pub settings: Settings,
@@ -27,6 +28,10 @@ pub struct Blueprint {
     pub preparation: Preparation,
     /// The roads, as given. Only GMAN can do without.
     pub graph: Option<Graph>,
+}
+
+fn only_stated<S: Serializer>(options: &Options, serializer: S) -> Result<S::Ok, S::Error> {
+    options.stated().serialize(serializer)
 }
 
 /// Where and how to compute.

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 
 use super::transfer::{inherit_graph, inherit_weights};
-use super::{Architecture, Blueprint, Compute, Forecast, Intervals, Layered, Model, Options, Predictor, Trainer};
+use super::{Architecture, Blueprint, Compute, Forecast, Intervals, Model, Options, Predictor, Trainer};
 use crate::Result;
 use crate::data::{Graph, Notes, Preparation, Scaler, SeasonalMean, Series, Time, node2vec};
 use crate::error::ensure;
@@ -65,8 +65,7 @@ impl Forecaster {
     pub fn untrained(series: &Series, priors: Priors, options: &Options, notes: &mut Notes) -> Result<Self> {
         let Priors { mut graph, mut node_vectors, scaler, earlier } = priors;
         let before = earlier.as_ref().map(|earlier| &earlier.blueprint);
-        let options =
-            before.map_or(options.clone(), |before| options.or(&Options { refit: None, ..before.options.clone() }));
+        let options = before.map_or(options.clone(), |before| options.after(&before.options));
         options.check()?;
         let is_gman = options.model == Some(Model::Gman);
         ensure!(is_gman || node_vectors.is_none(), "only GMAN has node vectors; add --model gman, or leave them out");

@@ -30,18 +30,18 @@ pub struct Options {
     pub layers: Option<usize>,
     /// Also read the readings of a day and a week before the targets.
     #[cfg_attr(feature = "cli", arg(long, help_heading = "Model"))]
-    #[cfg_attr(feature = "cli", arg(num_args = 0..=1, require_equals = true, default_missing_value = "true"))]
+    #[cfg_attr(feature = "cli", arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL"))]
     pub periodic: Option<bool>,
 
     /// How the Chebyshev terms are formed.
-    #[cfg_attr(feature = "cli", arg(long, help_heading = "ASTGCN and MSTGCN"))]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FORM", help_heading = "ASTGCN and MSTGCN"))]
     pub chebyshev: Option<Recursion>,
     /// Fuse networks over so many recent, daily and weekly stretches, each as long as the horizon.
     #[cfg_attr(feature = "cli", arg(long, value_name = "RECENT,DAYS,WEEKS", help_heading = "ASTGCN and MSTGCN"))]
     pub segments: Option<Segments>,
     /// Add learned embeddings of sensor, time of day and weekday to the input.
     #[cfg_attr(feature = "cli", arg(long, help_heading = "ASTGCN and MSTGCN"))]
-    #[cfg_attr(feature = "cli", arg(num_args = 0..=1, require_equals = true, default_missing_value = "true"))]
+    #[cfg_attr(feature = "cli", arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL"))]
     pub embeddings: Option<bool>,
     /// Chebyshev terms, K (default: 3).
     #[cfg_attr(feature = "cli", arg(long, value_name = "N", help_heading = "ASTGCN and MSTGCN"))]
@@ -70,7 +70,7 @@ pub struct Options {
     pub head_size: Option<usize>,
     /// Hide later steps from temporal attention.
     #[cfg_attr(feature = "cli", arg(long, help_heading = "GMAN"))]
-    #[cfg_attr(feature = "cli", arg(num_args = 0..=1, require_equals = true, default_missing_value = "true"))]
+    #[cfg_attr(feature = "cli", arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL"))]
     pub causal: Option<bool>,
     /// The share of the last two layers' inputs that training drops (default: 0).
     #[cfg_attr(feature = "cli", arg(long, value_name = "P", help_heading = "GMAN"))]
@@ -102,15 +102,20 @@ pub struct Options {
     pub seed: Option<u64>,
     /// End by training on the validation and test parts too. The scores stay those from before.
     #[cfg_attr(feature = "cli", arg(long, help_heading = "Training"))]
-    #[cfg_attr(feature = "cli", arg(num_args = 0..=1, require_equals = true, default_missing_value = "true"))]
+    #[cfg_attr(feature = "cli", arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL"))]
     pub refit: Option<bool>,
 }
 
 impl Options {
+    /// These choices over those of an earlier run. A refit is asked for each time.
+    pub fn after(&self, earlier: &Self) -> Self {
+        self.or(&Self { refit: None, ..earlier.clone() })
+    }
+
     /// The flags of the choices that are made here, but not alike in `other`.
     pub fn flags_unlike(&self, other: &Self) -> Vec<String> {
-        let other = stated(other);
-        let unlike = stated(self).into_iter().filter(|(key, value)| other.get(key) != Some(value));
+        let other = other.stated();
+        let unlike = self.stated().into_iter().filter(|(key, value)| other.get(key) != Some(value));
         unlike.map(|(key, _)| format!("--{}", key.replace('_', "-"))).collect()
     }
 }
@@ -175,19 +180,19 @@ impl ZeroRule {
 
 /// A set of choices in which anything may be left open.
 pub trait Layered: Serialize + DeserializeOwned {
+    /// The choices that are not open, by their keys.
+    fn stated(&self) -> Map<String, Value> {
+        let Ok(Value::Object(mut choices)) = serde_json::to_value(self) else { return Map::new() };
+        choices.retain(|_, value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty));
+        choices
+    }
+
     /// These choices, with those of `fallback` wherever they are open.
     fn or(&self, fallback: &Self) -> Self {
-        let mut choices = stated(fallback);
-        choices.append(&mut stated(self));
+        let mut choices = fallback.stated();
+        choices.append(&mut self.stated());
         Self::deserialize(choices).expect("each choice comes from a value of this type")
     }
 }
 
 impl Layered for Options {}
-
-/// The choices that are not open.
-fn stated(choices: &(impl Serialize + ?Sized)) -> Map<String, Value> {
-    let Ok(Value::Object(mut choices)) = serde_json::to_value(choices) else { return Map::new() };
-    choices.retain(|_, value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty));
-    choices
-}

@@ -27,10 +27,10 @@ pub struct Sources {
     #[arg(long, value_name = "FILE")]
     pub graph: Option<PathBuf>,
     /// GMAN's SE file, in place of the node vectors that are made from the graph.
-    #[arg(long, value_name = "FILE", help_heading = "GMAN")]
+    #[arg(long, value_name = "FILE")]
     pub node_vectors: Option<PathBuf>,
     /// What the numbers on the graph's edges are (default: distances if any is above 1).
-    #[arg(long, help_heading = "Reading files")]
+    #[arg(long, value_name = "KIND", help_heading = "Reading files")]
     pub edge_values: Option<EdgeValues>,
     /// How to read the series.
     #[command(flatten)]
@@ -81,6 +81,8 @@ pub struct Config {
 }
 
 impl Layered for Config {}
+
+impl Layered for Sources {}
 
 impl Layered for SeriesOptions {}
 
