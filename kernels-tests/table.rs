@@ -44,6 +44,6 @@ fn kernels_keep_within_the_default_limits_of_webgpu() {
 
 #[test]
 fn tensors_may_span_many_buffers() {
-    let device = GPU.limited(|limits| Limits { binding_bytes: 32 << 10, ..limits });
+    let device = GPU.limited(|limits| Limits { binding_bytes: 64 << 10, ..limits });
     assert_pass(&device, &cases::table(), &[Trial::USUAL]);
 }

@@ -4,8 +4,8 @@ use super::{Case, Draw};
 use crate::data::{Graph, Polynomials, Recursion};
 use crate::kernel::padded;
 use crate::ops::{
-    Activation, Adam, AdamState, Along, AstgcnAttention, BatchNorm, Chebyshev, Dense, Dropout, Function, LayerNorm,
-    MISSING, Order, ScoreWeights, TimeConv,
+    Activation, Adam, AdamState, Along, AstgcnAttention, BatchNorm, Chebyshev, Dense, Dropout, Function,
+    GraphAttention, LayerNorm, LstmState, MISSING, Neighbours, Order, ScoreWeights, TimeConv,
 };
 
 /// Every operation, on odd sizes and on aligned ones that span several tiles.
@@ -38,6 +38,12 @@ pub fn table() -> Vec<Case> {
         gather([3, 5, 7, 2]),
         adam(1001, false),
         adam(1000, true),
+        graph_attention(9, 3, 5, false),
+        graph_attention(150, 2, 8, true),
+        lstm(3, 5, 7),
+        lstm(2, 40, 16),
+        neighbour_attention([3, 5], 3, 9),
+        likelihoods(150, 7),
     ]
 }
 
@@ -213,12 +219,14 @@ pub fn errors(size: usize) -> Case {
     })
 }
 
-/// Each element-wise operation, and a swap of axes.
+/// Each element-wise operation, a swap of axes, a stack and a sum.
 pub fn elementwise(shape @ [batch, rows, width]: [usize; 3]) -> Case {
     Case::new(format!("elementwise {batch}x{rows}x{width}"), move |draw| {
         let (x, y, row) = (draw.input("x", shape), draw.input("y", shape), draw.weight("row", [width]));
         let functions = [Function::Relu, Function::Elu, Function::Sigmoid, Function::Tanh, Function::Exp];
         let mut results = functions.map(|function| draw.apply(function, x)).to_vec();
+        let (positive, stacked) = (results[4], draw.stack(&[x, y, x]));
+        results.extend([draw.apply(Function::InverseSqrt, positive), draw.maximum(x, positive), draw.sum(stacked)]);
         results.extend([
             draw.add(x, row),
             draw.subtract(x, y),
@@ -262,5 +270,64 @@ pub fn adam(size: usize, scaled: bool) -> Case {
             results.push(scaling);
         }
         results
+    })
+}
+
+/// Graph attention on a road-like graph, in which one node is also linked to all the others, both ways.
+pub fn graph_attention(nodes: usize, heads: usize, size: usize, drops: bool) -> Case {
+    let road = Graph::road_like(nodes, 1).symmetrised();
+    let spokes = (0..nodes as u32).flat_map(|node| [(node, 1), (1, node)]);
+    let graph = GraphAttention::new(nodes, road.edges().iter().map(|edge| (edge.from, edge.to)).chain(spokes));
+    Case::new(format!("graph attention {nodes}, {heads} heads of {size}"), move |draw| {
+        let (values, sources) = (draw.input("values", [nodes, heads * size]), draw.input("sources", [nodes, heads]));
+        // The shift keeps a sum of two scores off the leaky ReLU's corner.
+        let targets = draw.shaped("targets", [nodes, heads], |_, random| random + 1.0 / 1024.0);
+        let mask = drops.then(|| (Dropout { rate: 0.4, salt: 1 }, draw.constant([2], &Dropout::seed(7))));
+        vec![graph.record(draw, values, [sources, targets], mask)]
+    })
+}
+
+/// Steps of an LSTM cell, in which some rows rest.
+pub fn lstm(steps: usize, rows: usize, size: usize) -> Case {
+    Case::new(format!("lstm {steps}x{rows}x{size}"), move |draw| {
+        let (gates, active) = (
+            draw.input("gates", [steps, rows, 4 * size]),
+            draw.fixed([steps, rows], |_, random| f64::from(random > -0.5)),
+        );
+        let given = LstmState { hidden: draw.input("hidden", [rows, size]), cell: draw.weight("cell", [rows, size]) };
+        let last =
+            (0..steps).fold(given, |state, step| draw.lstm_cell(gates.at(step), Some(state), Some(active.at(step))));
+        vec![last.hidden, last.cell, draw.lstm_cell(gates.at(0), None, None).hidden]
+    })
+}
+
+/// Attention over runs of edges, of which node `i` has `i` up to a dozen. Some are absent, and the last are padding.
+pub fn neighbour_attention([frames, nodes]: [usize; 2], size: usize, width: usize) -> Case {
+    Case::new(format!("neighbour attention {frames}x{nodes}, {size} and {width} wide"), move |draw| {
+        let starts: Vec<f32> =
+            (0..=nodes).map(|node| (0..node).map(|earlier| earlier % 13).sum::<usize>() as f32).collect();
+        let edges = starts[nodes] as usize + 2;
+        let parts = [("queries", nodes, size), ("keys", edges, size), ("values", edges, width)]
+            .map(|(name, rows, width)| draw.input(name, [frames, rows, width]));
+        let neighbours = Neighbours {
+            starts: draw.constant([nodes + 1], &starts),
+            scales: draw.fixed([frames, edges], |_, random| (random + 0.5).max(0.0)),
+        };
+        vec![draw.neighbour_attention(parts, neighbours)]
+    })
+}
+
+/// Cross entropy, and the loss of Gaussians of which some are far from their points.
+pub fn likelihoods(rows: usize, classes: usize) -> Case {
+    Case::new(format!("likelihoods {rows}x{classes}"), move |draw| {
+        let (logits, labels) = (
+            draw.input("logits", [rows, classes]),
+            draw.fixed([rows], |_, random| (random.abs() * classes as f64).floor()),
+        );
+        let (gaussians, points) = (
+            draw.input("gaussians", [rows, 5]),
+            draw.fixed([rows, 2], |at, random| if at % 31 == 0 { 99.0 } else { random }),
+        );
+        vec![draw.cross_entropy(logits, labels), draw.gaussian_loss(gaussians, points)]
     })
 }
