@@ -47,3 +47,15 @@ fn the_kernels_are_right_at_any_size() {
         assert_pass(&gpu(), &random_cases(seed), &[Trial { variant, ..Trial::USUAL }]);
     }
 }
+
+#[test]
+fn attention_is_right_with_wide_heads_and_long_sequences() {
+    let cases =
+        [cases::cross_attention([1, 37, 50], 2, 128, false), cases::cross_attention([1, 2100, 2100], 1, 8, true)];
+    assert_pass(&gpu(), &cases, &[Trial::USUAL, Trial { variant: Some(Variant::Tiled), ..Trial::USUAL }]);
+}
+
+#[test]
+fn graph_attention_is_right_at_a_node_with_more_edges_than_a_driver_loops_over() {
+    assert_pass(&gpu(), &[cases::graph_attention(70_000, 1, 4, false)], &[Trial::USUAL]);
+}

@@ -3,6 +3,7 @@
 use greenwave::check::{Case, Trial, cases, gradient_error, verify_all};
 use greenwave::device::Device;
 use greenwave::kernel::{Limits, Precision, Variant};
+use greenwave::plan::Plan;
 
 use crate::gpu;
 
@@ -54,6 +55,17 @@ fn kernels_keep_within_the_default_limits_of_webgpu() {
 
 #[test]
 fn tensors_may_span_many_buffers() {
-    let device = gpu().limited(|limits| Limits { binding_bytes: 64 << 10, ..limits });
-    assert_pass(&device, &cases::table(), &[Trial::USUAL]);
+    let (device, mut added_dispatches) = (gpu(), 0);
+    for case in cases::table() {
+        let tape = case.tape(Precision::F32);
+        let dispatches = |device: &Device| Plan::new(&tape, &device.target()).map(|plan| plan.dispatches.len());
+        // Each case gets the smallest bindings that it can be planned for.
+        let limited = |bits: u32| {
+            device.limited(|limits| Limits { binding_bytes: 1 << bits, bindings: limits.bindings.min(14), ..limits })
+        };
+        let tightest = (9..30).map(limited).find(|device| dispatches(device).is_ok()).unwrap();
+        added_dispatches += dispatches(&tightest).unwrap() - dispatches(&device).unwrap();
+        assert_pass(&tightest, &[case], &[Trial::USUAL]);
+    }
+    assert!(added_dispatches > 100, "only {added_dispatches} dispatches were split off");
 }

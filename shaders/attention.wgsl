@@ -6,12 +6,15 @@
 //
 // A workgroup has SLOTS pairs of a sequence and a head, and LANES threads for each. A long sequence fills BLOCKS
 // workgroups by itself; short ones share one. Batch norm and its ReLU are applied as the operands are loaded.
+//
+// A wide head is cut into PIECES, on neighbouring threads. HEADS and HEAD_SIZE count pieces, and only dot products
+// reach across them.
 
 #include "reduce.wgsl"
 
 const WIDTH = HEADS * HEAD_SIZE;
 const SLOTS = ROW_THREADS * SEQUENCES;
-const SCALE = inverseSqrt(f32(HEAD_SIZE));
+const SCALE = inverseSqrt(f32(PIECES * HEAD_SIZE));
 // Scores are kept in base 2, which is the exponential that hardware has.
 const QUERY_SCALE = SCALE * 1.4426950408889634;
 // The quads of one streamed position.
@@ -130,12 +133,20 @@ fn output_at(place: Place, position: u32, quad: u32) -> u32 {
 
 // Where a query's highest score lies, followed by the inverse of its sum of exponentials.
 fn softmax_at(place: Place, position: u32) -> u32 {
-    return (row_of(place, position, QUERIES) * HEADS + place.head) * 2u;
+    return (row_of(place, position, QUERIES) * HEADS + place.head) / PIECES * 2u;
 }
 
-// The dot products of a held vector with four streamed ones, added to `start`.
+fn over_pieces(share: vec4f) -> vec4f {
+    var sum = share;
+#for distance in [1, 2, 4, 8] if distance < PIECES
+    sum += subgroupShuffleXor(sum, {{distance}}u);
+#endfor
+    return sum;
+}
+
+// The dot products of a held vector with four streamed ones. Each piece adds `start`.
 #macro dots(held, streamed, start)
-{% for q in range(QUADS) %}add_weighted({% endfor %}{{start}}{% for q in range(QUADS) %}, {{held}}_{{q}}, transpose({{streamed}}{{q}})){% endfor %}
+over_pieces({% for q in range(QUADS) %}add_weighted({% endfor %}{{start}}{% for q in range(QUADS) %}, {{held}}_{{q}}, transpose({{streamed}}{{q}})){% endfor %})
 #endmacro
 
 #macro load_blocks(first, second)
@@ -197,7 +208,8 @@ fn attend(place: Place) {
 
 #else
 // The gradient of a query's output, divided by its sum of exponentials so that the weights need not be. Also the
-// query's highest score, and the mean gradient of its weights. A query past the end has no gradient.
+// query's highest score, and its piece's share in the mean gradient of its weights.
+// A query past the end has no gradient.
   #macro load_incoming(name, position)
     let {{name}}_inverse = select(0.0, softmax(softmax_at(place, {{position}}) + 1u), {{position}} < QUERIES);
     let {{name}}_highest = select(-LOWEST, softmax(softmax_at(place, {{position}})), {{position}} < QUERIES);

@@ -23,6 +23,7 @@ pub fn table() -> Vec<Case> {
         attention([1, 12, 150], 4, 8, false),
         cross_attention([2, 5, 9], 2, 12, false),
         cross_attention([1, 140, 140], 1, 4, true),
+        cross_attention([2, 21, 30], 2, 32, true),
         chebyshev([2, 9, 5, 3], 4, Recursion::Matrix, true),
         chebyshev([2, 40, 12, 16], 3, Recursion::Elementwise, true),
         chebyshev([2, 9, 3, 4], 4, Recursion::Signal, true),

@@ -68,18 +68,22 @@ impl Slice {
 /// The planner needs it only for a tensor that spans several buffers, to bind just those that a dispatch touches.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Footprint {
-    /// How many consecutive workgroups share their elements.
-    pub groups: usize,
-    /// How many elements they share. It may be a fraction, such as half the rows of a tile.
-    pub elements: f64,
-    /// How far they may reach beyond those, on either side.
-    pub margin: usize,
+    groups: usize,
+    /// It may be a fraction, such as half the rows of a tile.
+    elements: f64,
+    margin: usize,
+    unit: usize,
 }
 
 impl Footprint {
     /// Each run of `groups` workgroups touches the next `elements`, and no others.
     pub fn each(groups: usize, elements: usize) -> Self {
-        Self { groups, elements: elements as f64, margin: 0 }
+        Self { groups, elements: elements as f64, margin: 0, unit: 1 }
+    }
+
+    /// The same, moving on only by `1 / divisor` of that.
+    pub fn over(self, divisor: usize) -> Self {
+        Self { elements: self.elements / divisor as f64, ..self }
     }
 
     /// The same, reaching `margin` elements further on either side.
@@ -87,10 +91,20 @@ impl Footprint {
         Self { margin, ..self }
     }
 
+    /// The same, reaching all of each `unit` elements, such as a sample, that it touches at all.
+    pub fn in_whole(self, unit: usize) -> Self {
+        Self { unit, ..self }
+    }
+
+    /// For a launch [`per_item`](Launch::per_item) in which each run of `items` touches the next `elements`.
+    pub fn of_items(items: usize, elements: usize) -> Self {
+        Self::each(1, Launch::ITEMS_PER_GROUP * elements).over(items).in_whole(elements)
+    }
+
     pub(crate) fn of(&self, group: usize, size: usize) -> Range<usize> {
         let run = (group / self.groups) as f64;
-        let start = ((run * self.elements) as usize).saturating_sub(self.margin);
-        let end = ((run + 1.0) * self.elements).ceil() as usize + self.margin;
+        let start = ((run * self.elements) as usize).saturating_sub(self.margin) / self.unit * self.unit;
+        let end = (((run + 1.0) * self.elements).ceil() as usize + self.margin).next_multiple_of(self.unit);
         start.min(size - 1)..end.min(size)
     }
 }

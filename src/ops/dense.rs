@@ -283,10 +283,8 @@ fn launch_table_gradients(correction: Option<Slice>, sums: &mut Sums, gpu: &mut 
     let node_partials = gpu.scratch([samples * step_patches, nodes, width]);
     let step_partials = gpu.scratch([node_patches, samples * steps, width]);
     let items_per_sample = step_patches * node_patches * width.div_ceil(4);
-    let along = |operand: Operand, sample: usize| {
-        let elements = (sample * Launch::ITEMS_PER_GROUP) as f64 / items_per_sample as f64;
-        operand.by_quads().within(Footprint { groups: 1, elements, margin: sample })
-    };
+    let along =
+        |operand: Operand, sample: usize| operand.by_quads().within(Footprint::of_items(items_per_sample, sample));
     let sample = steps * nodes * width;
     let launch = Launch::per_item("dense.table_gradient", TABLE_GRADIENT, samples * items_per_sample)
         .constants([("STEPS", steps), ("NODES", nodes), ("WIDTH", width)])

@@ -115,9 +115,8 @@ impl Cell {
         operands
             .extend(["gates", "cell"].into_iter().filter_map(|name| Some(Operand::read(name, gpu.try_tensor(name)?))));
         let along = |operand: Operand| {
-            let width = operand.slice.shape.width();
-            let elements = (width * Launch::ITEMS_PER_GROUP) as f64 / size.div_ceil(4) as f64;
-            operand.by_quads_if(size.is_multiple_of(4)).within(Footprint { groups: 1, elements, margin: width })
+            let footprint = Footprint::of_items(size.div_ceil(4), operand.slice.shape.width());
+            operand.by_quads_if(size.is_multiple_of(4)).within(footprint)
         };
         let launch = Launch::per_item(name, SHADER, rows * size.div_ceil(4))
             .constants([("SIZE", size)])

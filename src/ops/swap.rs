@@ -44,8 +44,7 @@ impl Swap {
     fn launch(self, from: Slice, to: Slice, gpu: &mut Launcher) {
         let [outer, first, second, inner] = self.0;
         let (quads, slab) = (first * second * inner.div_ceil(4), first * second * inner);
-        let footprint =
-            Footprint { groups: 1, elements: (slab * Launch::ITEMS_PER_GROUP) as f64 / quads as f64, margin: slab };
+        let footprint = Footprint::of_items(quads, slab);
         let operands = [Operand::read("source", from), Operand::write("destination", to)];
         let launch = Launch::per_item("swap_axes", SHADER, outer * quads)
             .constants([("FIRST", first), ("SECOND", second), ("INNER", inner)])

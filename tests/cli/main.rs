@@ -6,6 +6,7 @@ mod import;
 mod inspect;
 mod later;
 mod library;
+mod machine;
 mod predict;
 mod report;
 mod resume;

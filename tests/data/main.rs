@@ -5,6 +5,7 @@ mod checkpoints;
 mod graph_files;
 mod limits;
 mod node_vectors;
+mod planetoid;
 mod preparation;
 mod spectra;
 mod support;

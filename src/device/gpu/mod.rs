@@ -112,3 +112,26 @@ impl Gpu {
         self.read_mapped(&staging, self.submit_and_map(encoder, &staging), bytemuck::pod_collect_to_vec)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::device::{Device, Kind, Selector, Session};
+    use crate::kernel::{Choices, Precision};
+    use crate::tape::Tape;
+
+    #[test]
+    fn a_lost_device_is_an_error_and_no_panic() {
+        let (device, mut tape) = (Device::open(Selector::Gpu).unwrap(), Tape::new(Precision::F32));
+        let x = tape.input([1]);
+        let doubled = tape.add(x, x);
+        tape.output(doubled);
+        let mut session = Session::new(&device);
+        let program = session.compile(tape, &Choices::default()).unwrap();
+        assert_eq!(session.run::<f32>(program, &[[2.0]]).unwrap(), [[4.0]]);
+
+        let Kind::Gpu(gpu) = &device.kind else { panic!("a GPU was asked for") };
+        gpu.device.destroy();
+        let error = session.run::<f32>(program, &[[2.0]]).unwrap_err();
+        assert!(error.to_string().contains("was lost"), "{error}");
+    }
+}

@@ -1,55 +1,67 @@
 //! How each variant lays attention over threads.
 
-use crate::kernel::{Limits, Variant};
+use crate::kernel::{Launch, Limits, Variant};
 
-/// A workgroup takes some heads of some sequences. For each, `lanes` threads hold `held` positions each, and the
-/// positions on the other side stream past in tiles.
+/// A wider head does not fit a thread's registers, and is cut into pieces where subgroups can add their scores up.
+const WIDEST_PIECE: usize = 16;
+
+/// A workgroup takes some pieces of heads of some sequences. For each, `lanes` threads hold `held` positions each, and
+/// the positions on the other side stream past in tiles.
 #[derive(Clone, Copy)]
 pub(super) struct Geometry {
-    pub heads: usize,
+    /// The pieces of a head, those of all heads, and those that a workgroup takes.
+    pieces: usize,
+    all_pieces: usize,
+    across: usize,
+    piece_size: usize,
     pub sequences: usize,
-    pub lanes: usize,
-    pub held: usize,
-    pub tile: usize,
+    lanes: usize,
+    held: usize,
+    tile: usize,
     /// How many workgroups it takes to hold all positions.
     pub blocks: usize,
     /// The quads of workgroup memory.
-    pub scratch: usize,
+    scratch: usize,
 }
 
 impl Geometry {
-    /// `lengths` are those of the held side and of the streamed one, and `staged` is the quads of a streamed position.
     pub fn new(
         variant: Variant,
         limits: &Limits,
-        heads: usize,
-        head_size: usize,
-        lengths: [usize; 2],
-        staged: usize,
+        [queries, keys, heads, head_size]: [usize; 4],
+        backward: bool,
     ) -> Self {
-        let (threads, held_quads) = match variant {
-            Variant::Wide => (8, 12),
-            Variant::Plain => (64, 1),
-            Variant::Fine => (192, 4),
-            _ => (128, 8),
+        let most_pieces = limits.subgroup.filter(|_| variant != Variant::Plain).map_or(1, |(fewest, _)| fewest);
+        let pieces = head_size
+            .div_ceil(WIDEST_PIECE)
+            .next_power_of_two()
+            .min(most_pieces)
+            .min(1 << head_size.trailing_zeros().saturating_sub(2));
+        let (all_pieces, piece_size) = (heads * pieces, head_size / pieces);
+        let (threads, subgroup, held_quads) = match variant {
+            Variant::Wide => (8 * pieces, 8, 12),
+            Variant::Plain => (64, 32, 1),
+            Variant::Fine => (192, 32, 4),
+            _ => (128, 32, 8),
         };
-        let most_held = (held_quads / head_size.div_ceil(4)).max(1);
-        let budget = limits.workgroup_bytes.min(24 << 10) / 16;
-        let fewest_tile = lengths[1].next_multiple_of(4).min(16);
-        // Idle threads and idle registers cost alike; a streamed position's loads cost about as much as one held more.
-        let shapes = (1..=most_held).flat_map(|held| (1..=threads).map(move |lanes| (held, lanes)));
+        // The gradient holds each side in turn, and streams a quad of statistics beside each query.
+        let (held_side, streamed) = if backward { (queries.max(keys), queries.max(keys)) } else { (queries, keys) };
+        let staged = 2 * piece_size.div_ceil(4) + usize::from(backward);
+        let (budget, longest_tile) = (limits.workgroup_bytes.min(24 << 10) / 16, streamed.next_multiple_of(4).min(128));
+
+        let most_held = (held_quads / piece_size.div_ceil(4)).max(1);
+        let shapes = (1..=most_held).flat_map(|held| (1..=threads / pieces).map(move |lanes| (held, lanes)));
         let candidates = shapes.map(|(held, lanes)| {
-            let slots = (threads / lanes).min(budget / (staged * fewest_tile)).max(1);
-            let heads = (1..=heads.min(slots)).rev().find(|part| heads.is_multiple_of(*part)).unwrap_or(1);
-            let sequences = slots / heads;
-            let tile =
-                (budget / (staged * heads * sequences) / 4 * 4).clamp(4, lengths[1].next_multiple_of(4).min(128));
-            let scratch = (tile * staged * heads * sequences).max(lanes * heads * sequences);
-            Self { heads, sequences, lanes, held, tile, blocks: lengths[0].div_ceil(lanes * held), scratch }
+            let most_heads = ((threads / lanes).min(budget / (staged * longest_tile.min(16))) / pieces).max(1);
+            let own_heads = (1..=heads.min(most_heads)).rev().find(|part| heads.is_multiple_of(*part)).unwrap_or(1);
+            let (across, sequences) = (own_heads * pieces, most_heads / own_heads);
+            let tile = (budget / (staged * across * sequences) / 4 * 4).clamp(4, longest_tile);
+            let (blocks, scratch) = (held_side.div_ceil(lanes * held), (tile * staged).max(lanes) * across * sequences);
+            Self { pieces, all_pieces, across, piece_size, sequences, lanes, held, tile, blocks, scratch }
         });
-        let subgroup = if variant == Variant::Wide { 8 } else { 32 };
+        // Idle threads and idle registers cost alike; a streamed position's loads cost about as much as one held more.
         let cost = |geometry: &Self| {
-            let slots = geometry.heads * geometry.sequences;
+            let slots = geometry.across * geometry.sequences;
             let work = geometry.threads().next_multiple_of(subgroup) * (geometry.held + 1) + 3 * slots;
             geometry.blocks * work * 1024 / slots
         };
@@ -57,6 +69,20 @@ impl Geometry {
     }
 
     pub fn threads(&self) -> usize {
-        self.heads * self.sequences * self.lanes
+        self.across * self.sequences * self.lanes
+    }
+
+    /// The workgroups that work on the same sequences.
+    pub fn groups(&self) -> usize {
+        self.blocks * self.all_pieces / self.across
+    }
+
+    pub fn describe(&self, launch: Launch) -> Launch {
+        launch
+            .constants([("HEADS", self.all_pieces), ("PIECES", self.pieces), ("HEAD_SIZE", self.piece_size)])
+            .constants([("QUADS", self.piece_size.div_ceil(4)), ("ROW_THREADS", self.across)])
+            .constants([("SEQUENCES", self.sequences), ("LANES", self.lanes), ("HELD", self.held)])
+            .constants([("TILE", self.tile), ("BLOCKS", self.blocks), ("SCRATCH", self.scratch)])
+            .option("subgroups", self.pieces > 1)
     }
 }

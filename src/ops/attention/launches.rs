@@ -10,6 +10,12 @@ use crate::tape::Launcher;
 
 const SHADER: Shader = Shader { name: "attention.wgsl", source: include_str!("../../../shaders/attention.wgsl") };
 
+impl Attention {
+    fn has_whole_quads(&self) -> bool {
+        self.width.is_multiple_of(4 * self.heads)
+    }
+}
+
 /// A launch that has its sizes and reads its sources.
 struct Prepared<'a> {
     launch: Launch,
@@ -25,44 +31,18 @@ impl<'a> Prepared<'a> {
         let sources = attend.parts.map(|(source, _)| gpu.tensor(SOURCES[source].0));
         let ([outer, queries, inner, _], keys) =
             (attend.along.fold(sources[0].shape), sources[1].shape[attend.along.axis]);
-        let (size, name) = (
-            op.width / op.heads,
-            format!("attention.axis{}{}", attend.along.axis, if backward { ".gradient" } else { "" }),
-        );
-        let variant = gpu.variant(&name, &[queries, keys, op.heads, size]);
-        let (lengths, staged) = if backward {
-            ([queries.max(keys); 2], 2 * size.div_ceil(4) + 1)
-        } else {
-            ([queries, keys], 2 * size.div_ceil(4))
-        };
-        let geometry @ Geometry { heads, sequences, blocks, .. } =
-            Geometry::new(variant, gpu.limits(), op.heads, size, lengths, staged);
+        let name = format!("attention.axis{}{}", attend.along.axis, if backward { ".gradient" } else { "" });
+        let sizes = [queries, keys, op.heads, op.width / op.heads];
+        let geometry = Geometry::new(gpu.variant(&name, &sizes), gpu.limits(), sizes, backward);
 
         let parts = attend.parts.iter().zip(sources).zip(["query", "key", "value"]).map(|((&(source, column), slice), name)| {
             let length = if name == "query" { "QUERIES" } else { "KEYS" };
             json!({"name": name, "source": source, "column": column, "stride": slice.shape.width(), "length": length})
         });
-        let groups = (outer * inner).div_ceil(sequences) * blocks * op.heads / heads;
-        let launch = Launch::new(name, SHADER, groups, geometry.threads())
-            .constants([
-                ("QUERIES", queries),
-                ("KEYS", keys),
-                ("INNER", inner),
-                ("HEADS", op.heads),
-                ("HEAD_SIZE", size),
-            ])
-            .constants([
-                ("QUADS", size.div_ceil(4)),
-                ("ROW_THREADS", heads),
-                ("SEQUENCES", sequences),
-                ("LANES", geometry.lanes),
-            ])
-            .constants([
-                ("HELD", geometry.held),
-                ("TILE", geometry.tile),
-                ("BLOCKS", blocks),
-                ("SCRATCH", geometry.scratch),
-            ])
+        let groups = (outer * inner).div_ceil(geometry.sequences) * geometry.groups();
+        let launch = geometry
+            .describe(Launch::new(name, SHADER, groups, geometry.threads()))
+            .constants([("QUERIES", queries), ("KEYS", keys), ("INNER", inner)])
             .size("sequences", outer * inner)
             .option("causal", attend.along.causal)
             .option("parts", parts.collect::<Vec<_>>());
@@ -71,7 +51,7 @@ impl<'a> Prepared<'a> {
             prepared = prepared.with_columns(Operand::read(format!("{source}_"), gpu.tensor(source)), source);
             let affine = gpu
                 .try_tensor(affine)
-                .map(|slice| Operand::read(format!("{affine}_"), slice).by_quads_if(size.is_multiple_of(4)));
+                .map(|slice| Operand::read(format!("{affine}_"), slice).by_quads_if(op.has_whole_quads()));
             prepared.launch = prepared.launch.with(affine);
         }
         prepared
@@ -84,13 +64,10 @@ impl<'a> Prepared<'a> {
 
     /// Adds an operand that has a row for each position of each sequence.
     fn with(mut self, operand: Operand) -> Self {
-        let (Geometry { heads, sequences, blocks, .. }, [_, length, inner, width]) =
-            (self.geometry, self.attend.along.fold(operand.slice.shape));
-        let footprint = Footprint::each(blocks * self.op.heads / heads, sequences * length * width);
-        let footprint = footprint.with_margin(if inner == 1 { 0 } else { length * inner * width });
-        let by_quads = width >= self.op.width
-            && (self.op.width / self.op.heads).is_multiple_of(4)
-            && !operand.name.starts_with("softmax");
+        let [_, length, inner, width] = self.attend.along.fold(operand.slice.shape);
+        let footprint = Footprint::each(self.geometry.groups(), self.geometry.sequences * length * width);
+        let footprint = footprint.in_whole(length * inner * width);
+        let by_quads = self.op.has_whole_quads() && operand.name != "softmax";
         self.launch = self.launch.with(operand.by_quads_if(by_quads).within(footprint));
         self
     }
@@ -129,14 +106,14 @@ pub(super) fn backward(op: &Attention, gpu: &mut Launcher) {
         let totals =
             attend.parts.map(|(source, column)| gpu.try_gradient_of(SOURCES[source].1).map(|total| (total, column)));
         if totals.iter().any(Option::is_some) {
-            let partials = gpu.scratch([launch.groups * prepared.geometry.heads / op.heads, 3, 3, op.width]);
+            let partials =
+                gpu.scratch([launch.groups / prepared.geometry.groups() * prepared.geometry.blocks, 3, 3, op.width]);
             for (part, (total, column)) in
                 totals.into_iter().enumerate().filter_map(|(part, total)| Some((part, total?)))
             {
                 sums.add_columns(partials, part * 3 * op.width, total, column..column + op.width);
             }
-            launch =
-                launch.with(Operand::write("partials", partials).by_quads_if((op.width / op.heads).is_multiple_of(4)));
+            launch = launch.with(Operand::write("partials", partials).by_quads_if(op.has_whole_quads()));
         }
         gpu.launch(launch.flops(14 * prepared.products));
     }

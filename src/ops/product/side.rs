@@ -169,15 +169,16 @@ impl Side {
 
     fn footprint(&self, name: &str, slice: Slice, advance: Advance) -> Option<Footprint> {
         let width = slice.shape.width();
-        let (row_stride, margin) = match self.load {
-            Load::Strided(strides) if strides.segment == 0 && strides.start == 0 => (strides.row_stride as f64, 0),
-            Load::Strided(_) => (0.0, 0),
-            Load::Joined { .. } => (width as f64, 0),
-            Load::Window { stride, .. } => ((width * stride) as f64, width),
-            Load::Spread { stride, .. } => (width as f64 / stride as f64, 2 * width),
+        // A row of the matrix lies `row_stride / divisor` elements after the one before.
+        let (row_stride, divisor, margin) = match self.load {
+            Load::Strided(strides) if strides.segment == 0 && strides.start == 0 => (strides.row_stride, 1, 0),
+            Load::Strided(_) => (0, 1, 0),
+            Load::Joined { .. } => (width, 1, 0),
+            Load::Window { stride, .. } => (width * stride, 1, width),
+            Load::Spread { stride, .. } => (width, stride, 2 * width),
         };
         let by_rows = |groups, rows: usize| {
-            (row_stride > 0.0).then_some(Footprint { groups, elements: rows as f64 * row_stride, margin })
+            (row_stride > 0).then(|| Footprint::each(groups, rows * row_stride).over(divisor).with_margin(margin))
         };
         match (advance, self.load, self.is_depth_first(name)) {
             (Advance::Batches { groups }, Load::Strided(strides), _) if strides.batch_stride > 0 => {
@@ -189,10 +190,7 @@ impl Side {
                 Advance::Depth { groups, depth },
                 Load::Strided(Strides { segment: segment @ 1.., segment_stride, .. }),
                 true,
-            ) => {
-                let elements = (depth * segment_stride) as f64 / segment as f64;
-                Some(Footprint { groups, elements, margin: segment_stride })
-            }
+            ) => Some(Footprint::each(groups, depth * segment_stride).over(segment).in_whole(segment_stride)),
             _ => None,
         }
     }
