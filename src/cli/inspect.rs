@@ -1,8 +1,7 @@
 //! `greenwave inspect`
 
-use greenwave::data::{Graph, GraphSummary, Interval, Notes, Parts, Series, SeriesSummary, Zeros};
-use greenwave::device::Device;
-use greenwave::forecast::{Config, Forecaster, Model, Options, Priors, Trainer};
+use greenwave::data::{GraphSummary, Interval, Notes, Parts, SeriesSummary, Zeros};
+use greenwave::forecast::{Config, Needs};
 use greenwave::{Error, Result};
 use serde::Serialize;
 
@@ -38,7 +37,7 @@ struct Inspection {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Training {
-    Needs { model: Model, parameters: usize, windows: Parts<usize>, batch_size: usize, peak_bytes: u64 },
+    Needs(Needs),
     Refused { refused: String },
 }
 
@@ -64,29 +63,17 @@ fn inspect(config: &Config, notes: &mut Notes) -> Result<Inspection> {
     let summarise =
         |series| config.options.protocol(series).map(|protocol| SeriesSummary::new(series, &protocol, notes));
     let summary = series.as_ref().map(summarise).transpose()?;
-    let training = series.map(|series| {
-        let needs = needs(series, file.map(|file| file.graph), &config.options);
-        needs.unwrap_or_else(|error| Training::Refused { refused: error.to_string() })
-    });
+    let training =
+        series.map(|series| match Needs::new(&series, file.as_ref().map(|file| &file.graph), &config.options) {
+            Ok(needs) => Training::Needs(needs),
+            Err(error) => Training::Refused { refused: error.to_string() },
+        });
     Ok(Inspection {
         series: summary,
         edges: graph.as_ref().map(|graph| graph.edges),
         graph,
         training,
         notes: notes.clone(),
-    })
-}
-
-fn needs(series: Series, graph: Option<Graph>, options: &Options) -> Result<Training> {
-    let forecaster = Forecaster::untrained(&series, Priors { graph, ..Priors::default() }, options, &mut Notes::new())?;
-    let blueprint = forecaster.blueprint.clone();
-    let mut trainer = Trainer::new(forecaster, series, &Device::cpu().into())?;
-    Ok(Training::Needs {
-        model: blueprint.settings.architecture.model(),
-        parameters: blueprint.network()?.layout().trained_count(),
-        windows: trainer.parts().map(Vec::len),
-        batch_size: blueprint.settings.batch_size,
-        peak_bytes: trainer.prepare()?.peak_bytes,
     })
 }
 
@@ -140,7 +127,13 @@ fn describe_graph(graph: &GraphSummary, table: &mut Table) {
 fn describe_training(training: &Training, table: &mut Table) {
     match training {
         Training::Refused { refused } => table.row(["Training", &format!("would be refused: {refused}")]),
-        Training::Needs { model, parameters, windows: Parts { train, validation, test }, batch_size, peak_bytes } => {
+        Training::Needs(Needs {
+            model,
+            parameters,
+            windows: Parts { train, validation, test },
+            batch_size,
+            peak_bytes,
+        }) => {
             let (parameters, memory) = (counted(*parameters, "parameter"), bytes(*peak_bytes));
             table.row([
                 "Training",

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use ndarray::{ArrayView2, ArrayView3};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Architecture, Layered, Options, Recipe, Settings};
+use super::settings::Form;
+use super::{Layered, Options, Recipe, Settings};
 use crate::Result;
-use crate::data::{Convention, Graph, Interval, Preparation, Time};
+use crate::data::{Convention, Graph, Preparation, Time};
 use crate::device::Device;
-use crate::error::{ensure, invalid};
 use crate::kernel::{Choices, Precision};
-use crate::models::{Astgcn, Dimensions, Gman, Learner, Network, Objective, Setup};
+use crate::models::{Learner, Network, Objective, Setup};
 use crate::nn::Weights;
 
 /// A forecaster without its weights.
@@ -54,32 +54,13 @@ impl From<Device> for Compute {
 impl Blueprint {
     /// The network.
     pub fn network(&self) -> Result<Arc<dyn Network>> {
-        let network = self.network_on(self.preparation.ids.len(), self.graph.as_ref())?;
-        ensure!(
-            !network.reads_calendar() || self.preparation.training_span.is_some(),
-            "this model needs the time of each step, and the readings have none; give --start and --interval"
-        );
-        Ok(network)
+        self.settings.network(self.form(), self.graph.as_ref())
     }
 
-    /// The network for other sensors.
-    pub(super) fn network_on(&self, nodes: usize, graph: Option<&Graph>) -> Result<Arc<dyn Network>> {
-        let Preparation { protocol, channel_names, interval, .. } = &self.preparation;
-        let dimensions = Dimensions {
-            nodes,
-            channels: channel_names.len() + self.settings.echoes.len(),
-            history: protocol.shape.history(),
-            horizon: protocol.shape.horizon(),
-            steps_per_day: interval.map_or(1, Interval::steps_per_day),
-        };
-        Ok(match (&self.settings.architecture, graph) {
-            (Architecture::Gman(settings), _) => Arc::new(Gman::new(settings, dimensions)?),
-            (Architecture::Astgcn(_), None) => return Err(invalid!("ASTGCN needs a graph; give it with --graph")),
-            (Architecture::Astgcn(settings), Some(graph)) => match self.settings.recipe {
-                Recipe::Authors => Arc::new(Astgcn::new(settings, dimensions, graph)?),
-                _ => Arc::new(Astgcn::new(settings, dimensions, &graph.symmetrised())?),
-            },
-        })
+    pub(super) fn form(&self) -> Form<'_> {
+        let Preparation { ids, channel_names, protocol, interval, training_span, .. } = &self.preparation;
+        let (sensors, channels) = (ids.len(), channel_names.len());
+        Form { sensors, channels, shape: &protocol.shape, interval: *interval, has_times: training_span.is_some() }
     }
 
     /// The least that may be forecast.

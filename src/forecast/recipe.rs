@@ -3,7 +3,7 @@
 use super::echo::seconds_before;
 use super::{Architecture, Echo, Model, Options, Recipe, Schedule, Settings, ZeroRule};
 use crate::Result;
-use crate::data::{Convention, Dataset, Notes, Protocol, Recursion, Segments, Series, Split, WindowShape};
+use crate::data::{Convention, Notes, Protocol, Recursion, Segments, Series, Split, WindowShape};
 use crate::error::{ensure, invalid};
 use crate::models::{AstgcnInit, AstgcnSettings, GmanSettings};
 use crate::ops::Loss;
@@ -11,6 +11,18 @@ use crate::ops::Loss;
 const USUAL_STEPS: usize = 12;
 const MOST_EPOCHS: usize = 1_000_000;
 const ONE_RECENT_SEGMENT: Segments = Segments { recent: 1, days: 0, weeks: 0 };
+const GMAN_FLAGS: &[&str] = &["--heads", "--head-size", "--causal", "--dropout"];
+const ASTGCN_FLAGS: &[&str] = &[
+    "--chebyshev",
+    "--segments",
+    "--embeddings",
+    "--terms",
+    "--graph-filters",
+    "--time-filters",
+    "--stride",
+    "--points-per-hour",
+    "--init",
+];
 
 impl Options {
     /// How `series` is cut into windows and parts.
@@ -30,26 +42,10 @@ impl Options {
 
     /// Refuses choices that contradict each other, whatever the data.
     pub fn check(&self) -> Result<()> {
-        let &Self { chebyshev, segments, embeddings, terms, graph_filters, time_filters, stride, init, .. } = self;
-        let &Self { model, points_per_hour, heads, head_size, causal, dropout, .. } = self;
-        let (model, open) = (model.unwrap_or_default(), Self::default());
-        let foreign = if model == Model::Gman {
-            Self {
-                chebyshev,
-                segments,
-                embeddings,
-                terms,
-                graph_filters,
-                time_filters,
-                stride,
-                init,
-                points_per_hour,
-                ..open
-            }
-        } else {
-            Self { heads, head_size, causal, dropout, ..open }
-        };
-        let foreign = foreign.flags_unlike(&Self::default());
+        let &Self { segments, stride, points_per_hour, dropout, .. } = self;
+        let model = self.model.unwrap_or_default();
+        let mut foreign = self.flags_unlike(&Self::default());
+        foreign.retain(|flag| if model == Model::Gman { ASTGCN_FLAGS } else { GMAN_FLAGS }.contains(&flag.as_str()));
         ensure!(
             foreign.is_empty(),
             "{model} has no {}; leave that out, or choose another --model",
@@ -75,18 +71,25 @@ impl Options {
         self.convention() == Convention::AstgcnAuthors && self.init != Some(AstgcnInit::Mxnet)
     }
 
-    pub(super) fn settings(&self, dataset: &Dataset, notes: &mut Notes) -> Result<Settings> {
+    /// `mostly_zero` says whether the training readings are.
+    pub(super) fn settings(
+        &self,
+        series: &Series,
+        protocol: &Protocol,
+        mostly_zero: bool,
+        notes: &mut Notes,
+    ) -> Result<Settings> {
         let (schedule, learning_rate, epochs, patience) = match self.convention() {
             Convention::Default => (Schedule::Cosine, 3e-3, 30, 10),
             Convention::AstgcnAuthors => (Schedule::Constant, 1e-3, 80, 0),
             Convention::GmanAuthors => (Schedule::Staircase, 1e-3, 1000, 10),
         };
-        let is_sparse = self.convention() == Convention::Default && dataset.preparation().cleaning.mostly_zero;
+        let is_sparse = self.convention() == Convention::Default && mostly_zero;
         if is_sparse && self.loss.is_none() {
             notes.push("Most readings are zero, so the loss is MSE: MAE would forecast nothing.".into());
         }
         if self.convention() == Convention::AstgcnAuthors
-            && let Some(skipped @ 1..) = dataset.preparation().protocol.shape.lags().iter().min().map(|lag| lag - 1)
+            && let Some(skipped @ 1..) = protocol.shape.lags().iter().min().map(|lag| lag - 1)
         {
             notes.push(format!(
                 "As in the authors' code, the newest {skipped} steps are not read. --history reads them."
@@ -96,9 +99,9 @@ impl Options {
             recipe: self.recipe.unwrap_or_default(),
             architecture: match self.model.unwrap_or_default() {
                 Model::Gman => Architecture::Gman(self.gman()),
-                Model::Astgcn | Model::Mstgcn => Architecture::Astgcn(self.astgcn(dataset.series(), notes)),
+                Model::Astgcn | Model::Mstgcn => Architecture::Astgcn(self.astgcn(series, notes)),
             },
-            echoes: self.echoes(dataset, notes)?,
+            echoes: self.echoes(series, protocol, notes)?,
             loss: self.loss.unwrap_or(if is_sparse { Loss::Mse } else { Loss::Mae }),
             schedule,
             learning_rate: self.learning_rate.unwrap_or(learning_rate),
@@ -141,12 +144,12 @@ impl Options {
             "the segments make a history of {} steps; leave out --history",
             shape.history()
         );
-        let training = self.split.unwrap_or_default().shares().train;
-        let needed = ((shape.reach() + horizon) as f64 / if by_authors { 1.0 } else { training }).ceil() as usize;
+        // The authors split the windows, and the other recipes the steps.
+        let share = if by_authors { 1.0 } else { self.split.unwrap_or_default().shares().train };
+        let needed = ((shape.reach() + horizon) as f64 / share).ceil() as usize;
+        let has_closed_hours = series.timeline().is_some_and(|timeline| !timeline.closed().is_empty());
         ensure!(
-            segments.days + segments.weeks == 0
-                || series.timeline().is_some_and(|axis| !axis.closed().is_empty())
-                || series.steps() >= needed,
+            segments.days + segments.weeks == 0 || has_closed_hours || series.steps() >= needed,
             "these segments read {} steps back, so training needs at least {needed} steps, but there are {}; \
              give more readings, or fewer days and weeks in --segments",
             shape.reach(),
@@ -193,11 +196,10 @@ impl Options {
         }
     }
 
-    fn echoes(&self, dataset: &Dataset, notes: &mut Notes) -> Result<Vec<Echo>> {
+    fn echoes(&self, series: &Series, protocol: &Protocol, notes: &mut Notes) -> Result<Vec<Echo>> {
         if !self.periodic.unwrap_or(self.is_best()) {
             return Ok(Vec::new());
         }
-        let (series, protocol) = (dataset.series(), &dataset.preparation().protocol);
         let (lead, trained) = (protocol.shape.horizon(), seconds_before(series, protocol.steps(series).train.end));
         let echo = |days, repeats, lead| Echo { days, repeats, lead };
         let mut echoes = vec![echo(1, 1, lead), echo(7, 1, lead)];

@@ -1,9 +1,14 @@
 //! A model and its training, with nothing left open.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Echo, Model, Recipe, Schedule};
-use crate::models::{AstgcnSettings, GmanSettings};
+use crate::Result;
+use crate::data::{Graph, Interval, WindowShape};
+use crate::error::{ensure, invalid};
+use crate::models::{Astgcn, AstgcnSettings, Dimensions, Gman, GmanSettings, Network};
 use crate::ops::Loss;
 
 /// What a [`Recipe`], the [`Options`](super::Options) over it and the data come to.
@@ -31,6 +36,41 @@ pub struct Settings {
     pub seed: u64,
     /// Whether training ends on the whole series.
     pub refit: bool,
+}
+
+/// What a network takes from the readings.
+#[derive(Clone, Copy)]
+pub(super) struct Form<'a> {
+    pub sensors: usize,
+    pub channels: usize,
+    pub shape: &'a WindowShape,
+    pub interval: Option<Interval>,
+    pub has_times: bool,
+}
+
+impl Settings {
+    pub(super) fn network(&self, form: Form, graph: Option<&Graph>) -> Result<Arc<dyn Network>> {
+        let dimensions = Dimensions {
+            nodes: form.sensors,
+            channels: form.channels + self.echoes.len(),
+            history: form.shape.history(),
+            horizon: form.shape.horizon(),
+            steps_per_day: form.interval.map_or(1, Interval::steps_per_day),
+        };
+        let network: Arc<dyn Network> = match (&self.architecture, graph) {
+            (Architecture::Gman(gman), _) => Arc::new(Gman::new(gman, dimensions)?),
+            (Architecture::Astgcn(_), None) => return Err(invalid!("ASTGCN needs a graph; give it with --graph")),
+            (Architecture::Astgcn(astgcn), Some(graph)) => match self.recipe {
+                Recipe::Authors => Arc::new(Astgcn::new(astgcn, dimensions, graph)?),
+                Recipe::Default | Recipe::Best => Arc::new(Astgcn::new(astgcn, dimensions, &graph.symmetrised())?),
+            },
+        };
+        ensure!(
+            form.has_times || !network.reads_calendar(),
+            "this model needs the time of each step, and the readings have none; give --start and --interval"
+        );
+        Ok(network)
+    }
 }
 
 /// A network's form.

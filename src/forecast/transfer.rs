@@ -4,11 +4,34 @@ use std::collections::HashMap;
 
 use ndarray::{Dimension, IxDyn};
 
-use super::{Blueprint, Forecaster};
-use crate::Result;
+use super::settings::Form;
+use super::{Architecture, Blueprint, Forecaster, Options, Recipe, Settings};
 use crate::data::{Edge, Graph, Notes, listed};
 use crate::error::{ensure, invalid};
 use crate::nn::Weights;
+use crate::{Error, Result};
+
+/// Takes over what the earlier data decided, and refuses changes under which the earlier weights would mean nothing.
+pub(super) fn inherit_settings(before: &Blueprint, options: &Options, settings: &mut Settings) -> Result<()> {
+    if before.options.periodic == options.periodic {
+        settings.echoes.clone_from(&before.settings.echoes);
+    }
+    // The authors' ASTGCN forecasts in the readings' units, and the others in the scaler's.
+    let is_unscaled = |settings: &Settings| settings.recipe == Recipe::Authors;
+    let same_units = is_unscaled(settings) == is_unscaled(&before.settings);
+    let is_alike = match (&mut settings.architecture, &before.settings.architecture) {
+        (Architecture::Gman(now), Architecture::Gman(then)) => {
+            (now.node_vector_size, now.learns_node_vectors) = (then.node_vector_size, then.learns_node_vectors);
+            (now.heads, now.causal) == (then.heads, then.causal)
+        }
+        (now, then) => same_units && now == then,
+    };
+    if is_alike { Ok(()) } else { Err(unlike()) }
+}
+
+fn unlike() -> Error {
+    invalid!("--from keeps the earlier run's model; leave out the flags that change its form or its recipe")
+}
 
 /// The earlier graph's edges among `ids`.
 pub(super) fn inherit_graph(before: &Blueprint, ids: &[String], notes: &mut Notes) -> Option<Result<Graph>> {
@@ -36,14 +59,21 @@ pub(super) fn inherit_weights(
         ids.len() - kept,
         earlier_ids.len() - kept
     ));
+    if let Some((_, end)) = blueprint.preparation.training_span
+        && let Some((_, seen)) = blueprint.inherited.iter().rfind(|(_, seen)| seen.seconds_since(end) > 0)
+    {
+        notes
+            .push(format!("The earlier run trained on readings up to {seen}, so scores before then flatter this one."));
+    }
     let roads = blueprint.graph.as_ref().map(Graph::symmetrised);
     let neighbour = |node: usize| roads.as_ref()?.edges_from(node as u32).iter().find_map(|edge| own[edge.to as usize]);
     let sources: Vec<Option<usize>> = (0..ids.len()).map(|node| own[node].or_else(|| neighbour(node))).collect();
 
     // The axes that count sensors are those that grow with them.
-    let [one, two] = [1, 2].map(|nodes| blueprint.network_on(nodes, Some(&Graph::new(nodes, [])?)));
+    let [one, two] = [1, 2].map(|nodes| {
+        blueprint.settings.network(Form { sensors: nodes, ..blueprint.form() }, Some(&Graph::new(nodes, [])?))
+    });
     let (one, two) = (one?, two?);
-    let unlike = || invalid!("--from keeps the earlier run's model; leave out the flags that change its form");
     if weights.len() != earlier.weights.len() {
         return Err(unlike());
     }

@@ -36,6 +36,13 @@ fn an_earlier_run_gives_a_head_start_when_sensors_come_and_go() {
         assert!(inherited < 0.25 * fresh, "{name}: {inherited} against {fresh}");
         desk.refuses(&format!("{next} --from {name} --layers 3 --out other"), "change its form");
     }
+    for flags in [
+        "astgcn --recipe authors --chebyshev matrix --init default",
+        "astgcn --periodic",
+        "gman --heads 4 --head-size 2",
+    ] {
+        desk.refuses(&format!("train --series next.csv --from {flags} --out other"), "change its form");
+    }
 }
 
 #[test]

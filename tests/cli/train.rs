@@ -120,6 +120,7 @@ fn a_refusal_names_its_remedy_and_leaves_nothing_behind() {
         ("--series flow.csv --batch-size 0", "--batch-size"),
         ("--series flow.csv --learning-rate nan", "--learning-rate"),
         ("--series flow.csv --split 0.5,0.5,0.5", "add up to 1"),
+        ("--series flow.csv --layers 64 --terms 64 --time-filters 4096 --graph-filters 4096", "parameters alone"),
         ("--series flow.csv --memory 10KB", "too large"),
         ("--series flow.csv --time-filters 4 --graph-filters 4 --learning-rate 1e30", "diverged"),
         (
