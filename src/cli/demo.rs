@@ -22,7 +22,8 @@ pub fn network() -> (Series, Graph) {
 pub fn options(model: Option<Model>) -> Options {
     let shared = Options { horizon: Some(4), epochs: Some(10), ..Options::default() };
     match model {
-        Some(Model::Gman) => Options { heads: Some(4), ..shared },
+        // GMAN tells steps apart only by the calendar, and twelve days cannot teach it which of many is the newest.
+        Some(Model::Gman) => Options { heads: Some(4), history: Some(2), ..shared },
         _ => Options { graph_filters: Some(32), time_filters: Some(32), embeddings: Some(true), ..shared },
     }
 }

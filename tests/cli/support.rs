@@ -133,6 +133,8 @@ impl Desk {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_greenwave"));
         command.current_dir(self.0.path()).args(line.split_whitespace());
+        // Tests run side by side, and threads that wait for each other crawl on a busy machine.
+        command.env("RAYON_NUM_THREADS", "1");
         if ["train", "evaluate", "predict", "import", "report"].iter().any(|name| line.starts_with(name)) {
             command.args(["--device", "cpu"]);
         }
