@@ -200,3 +200,24 @@ fn attention_maps_are_distributions() {
         }
     }
 }
+
+/// `LARGE_NODES` asks for a larger network.
+#[test]
+fn a_step_of_full_width_agrees_with_the_cpu() {
+    let nodes = std::env::var("LARGE_NODES").map_or(70, |nodes| nodes.parse().unwrap());
+    let inputs =
+        Array3::from_shape_fn((30, nodes, 1), |(row, node, _)| (0.7 * row as f32 + (node * node % 97) as f32).sin());
+    let network = crate::plans::astgcn(nodes);
+    let [on_gpu, on_cpu] = [gpu(), Device::cpu()].map(|device| {
+        let tables = (inputs.view(), inputs.slice(s![.., .., 0]));
+        let mut learner =
+            Learner::new(&device, network.clone(), &network.layout().initial(0), tables, Setup::default()).unwrap();
+        let update = Update { batch: batch(network.dimensions(), 2), number: 1, rate: 0.0, decay: 0.0, seed: 0 };
+        let mut losses = Vec::new();
+        learner.train([update], |loss, _| losses.push(loss)).unwrap();
+        [losses, flat(&learner.gradients().unwrap())]
+    });
+    let [of_loss, of_gradients] = [0, 1].map(|part| relative_error(&on_gpu[part], &on_cpu[part], 0.0));
+    println!("the loss is off by {of_loss:.1e}, and the gradients by {of_gradients:.1e}");
+    assert!(of_loss < 1e-4 && of_gradients < 1e-3);
+}

@@ -157,6 +157,22 @@ over_pieces({% for q in range(QUADS) %}add_weighted({% endfor %}{{start}}{% for 
             let streamed = first + step + vec4u(0u, 1u, 2u, 3u);
 #endmacro
 
+// Runs its body on `scores`, `keys` and `values`, for each held query `h` and each four keys.
+#macro each_query_and_four_keys()
+    for (var first = 0u; first < seen_keys(place); first += TILE) {
+        stage_keys(place, first);
+        for (var step = 0u; step < min(TILE, seen_keys(place) - first); step += 4u) {
+{{ load_blocks("keys", "values") }}
+  #for h in range(HELD)
+            {
+                let scores = {{ dots("query" ~ h, "keys", "mask(vec4u(held_position(place, " ~ h ~ "u)), streamed)") }};
+{{ caller(h) }}
+            }
+  #endfor
+        }
+    }
+#endmacro
+
 #macro store_gradients(part, sums, factor)
   #for q in range(QUADS)
     store_{{part}}_gradient(place, group, thread, {{q}}u, array({% for h in range(HELD) %}{{sums}}{{h}}_{{q}} * {{factor}}, {% endfor %}));
@@ -173,13 +189,7 @@ fn attend(place: Place) {
     var mixed{{h}}_{{q}} = vec4f();
     #endfor
   #endfor
-    for (var first = 0u; first < seen_keys(place); first += TILE) {
-        stage_keys(place, first);
-        for (var step = 0u; step < min(TILE, seen_keys(place) - first); step += 4u) {
-{{ load_blocks("keys", "values") }}
-  #for h in range(HELD)
-            {
-                let scores = {{ dots("query" ~ h, "keys", "mask(vec4u(held_position(place, " ~ h ~ "u)), streamed)") }};
+  #call(h) each_query_and_four_keys()
                 let highest = max(max(max(scores.x, scores.y), max(scores.z, scores.w)), highest{{h}});
                 let decay = exp2(highest{{h}} - highest);
                 let weights = exp2(scores - highest);
@@ -188,10 +198,7 @@ fn attend(place: Place) {
     #for q in range(QUADS)
                 mixed{{h}}_{{q}} = add_weighted(mixed{{h}}_{{q}} * decay, weights, values{{q}});
     #endfor
-            }
-  #endfor
-        }
-    }
+  #endcall
   #for h in range(HELD)
     if place.is_real && held_position(place, {{h}}u) < QUERIES {
         let inverse = 1.0 / sum{{h}};
@@ -228,21 +235,12 @@ fn pass_to_queries(place: Place, group: u32, thread: u32) {
     var of_query{{h}}_{{q}} = vec4f();
     #endfor
   #endfor
-    for (var first = 0u; first < seen_keys(place); first += TILE) {
-        stage_keys(place, first);
-        for (var step = 0u; step < min(TILE, seen_keys(place) - first); step += 4u) {
-{{ load_blocks("keys", "values") }}
-  #for h in range(HELD)
-            {
-                let scores = {{ dots("query" ~ h, "keys", "mask(vec4u(held_position(place, " ~ h ~ "u)), streamed)") }};
+  #call(h) each_query_and_four_keys()
                 let of_scores = exp2(scores - incoming{{h}}_highest) * {{ dots("incoming" ~ h, "values", "vec4f(-incoming" ~ h ~ "_mean)") }};
     #for q in range(QUADS)
                 of_query{{h}}_{{q}} = add_weighted(of_query{{h}}_{{q}}, of_scores, keys{{q}});
     #endfor
-            }
-  #endfor
-        }
-    }
+  #endcall
 {{ store_gradients("query", "of_query", "SCALE") }}
 }
 

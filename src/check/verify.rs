@@ -5,11 +5,12 @@ use std::fmt;
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Case;
 use crate::Result;
-use crate::device::Device;
+use crate::device::{Adapter, Device};
 use crate::kernel::{Choices, Precision, Variant};
 use crate::plan::{Target, launches_behind};
 
@@ -129,9 +130,12 @@ pub fn verify(device: &Device, case: &Case, trial: Trial) -> Outcome {
 }
 
 /// Runs every trial of every case, and calls `progress` after each.
-pub fn verify_all(device: &Device, cases: &[Case], trials: &[Trial], progress: impl Fn()) -> Vec<Outcome> {
-    let pairs = cases.iter().flat_map(|case| trials.iter().map(move |&trial| (case, trial)));
-    pairs.map(|(case, trial)| verify(device, case, trial)).inspect(|_| progress()).collect()
+pub fn verify_all(device: &Device, cases: &[Case], trials: &[Trial], progress: impl Fn() + Sync) -> Vec<Outcome> {
+    let pairs: Vec<_> = cases.iter().flat_map(|case| trials.iter().map(move |&trial| (case, trial))).collect();
+    // Most of the time goes to compiling shaders.
+    let shortest_task = if device.adapter().is_none_or(Adapter::takes_threads) { 1 } else { usize::MAX };
+    let outcomes = pairs.into_par_iter().with_min_len(shortest_task).map(|(case, trial)| verify(device, case, trial));
+    outcomes.inspect(|_| progress()).collect()
 }
 
 /// How far the CPU reference's gradient of each input is from a central difference along a random direction, at worst.

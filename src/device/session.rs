@@ -76,7 +76,7 @@ impl Session {
         let inputs = tape.inputs.iter().map(|input| input.shape().size()).collect();
         let target = Target { choices: choices.clone(), guarded: self.device.guarded, ..self.device.target() };
         match &mut self.backend {
-            Backend::Gpu(gpu) => gpu.compile(Plan::new(&tape, &target)?.within(self.budget)?)?,
+            Backend::Gpu(gpu) => gpu.compile(Plan::new(&tape, &target)?.within(self.budget)?, self.budget)?,
             Backend::Cpu(cpu) => {
                 if self.budget.is_some() {
                     Plan::new(&tape, &target)?.within(self.budget)?;

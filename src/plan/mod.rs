@@ -51,6 +51,12 @@ impl Plan {
     /// Plans a tape. It fails if a kernel needs more bindings than the limits allow.
     pub fn new(tape: &Tape, target: &Target) -> Result<Self> {
         let mut lowered = tape.lower(&target.limits, &target.choices);
+        if let Some(value) = lowered.values.iter().find(|value| u32::try_from(value.size).is_err()) {
+            return Err(Error::TooLarge(format!(
+                "a tensor of {} numbers is more than a shader can index; lower --batch-size",
+                value.size
+            )));
+        }
         let is_variable = lowered.values.iter().map(|value| matches!(value.home, Home::Variable(_))).collect();
         drop_unread(&mut lowered.launches, is_variable, &tape.outputs);
         let launches: Vec<&Launch> = lowered.launches.iter().map(|(launch, _)| launch).collect();
@@ -70,14 +76,7 @@ impl Plan {
 
     /// This plan, unless it needs more memory than a budget allows.
     pub fn within(self, budget: Option<u64>) -> Result<Self> {
-        match budget.filter(|&budget| budget < self.peak_bytes()) {
-            Some(budget) => Err(Error::TooLarge(format!(
-                "a step needs {} of the {} at hand; lower --batch-size, or try --precision f16",
-                ByteSize(self.peak_bytes()).display().si(),
-                ByteSize(budget).display().si()
-            ))),
-            None => Ok(self),
-        }
+        check_budget(self.peak_bytes(), budget).map(|()| self)
     }
 
     /// A hash of its shaders and sizes, which changes whenever its speed or its results could.
@@ -102,6 +101,15 @@ impl Plan {
     pub fn peak_bytes(&self) -> u64 {
         self.buffers.iter().map(|buffer| buffer.bytes as u64).sum()
     }
+}
+
+pub(crate) fn check_budget(bytes: u64, budget: Option<u64>) -> Result<()> {
+    budget.filter(|&budget| budget < bytes).map_or(Ok(()), |budget| {
+        let [bytes, budget] = [bytes, budget].map(|count| ByteSize(count).display().si());
+        Err(Error::TooLarge(format!(
+            "a step needs {bytes} of the {budget} at hand; lower --batch-size, or try --precision f16"
+        )))
+    })
 }
 
 /// For each output of a tape, the names of the launches that it depends on.

@@ -90,6 +90,11 @@ impl Adapter {
         }
     }
 
+    /// Whether several threads gain by using it at once. GL has one context, and a software driver compiles on its queue.
+    pub(crate) fn takes_threads(&self) -> bool {
+        self.backend != "gl" && self.kind != "software"
+    }
+
     /// The optional features that it has and some kernel or the profiler uses.
     pub(super) fn features(&self) -> Features {
         let wanted = Features::SUBGROUP | Features::SHADER_F16 | Features::TIMESTAMP_QUERY;

@@ -53,15 +53,18 @@ impl Memory {
     }
 
     /// Finds or makes each buffer that a plan needs. If memory runs out, it gives back what it took.
-    pub fn provide(&mut self, needs: &[plan::Buffer]) -> Result<Vec<wgpu::Buffer>> {
+    pub fn provide(&mut self, needs: &[plan::Buffer], budget: Option<u64>) -> Result<Vec<wgpu::Buffer>> {
         let pooled = self.pool.len();
-        self.try_to_provide(needs).inspect_err(|_| {
+        self.try_to_provide(needs, budget).inspect_err(|_| {
             self.pool.drain(pooled..).for_each(|buffer| buffer.destroy());
             _ = self.gpu.wait(None);
         })
     }
 
-    fn try_to_provide(&mut self, needs: &[plan::Buffer]) -> Result<Vec<wgpu::Buffer>> {
+    fn try_to_provide(&mut self, needs: &[plan::Buffer], budget: Option<u64>) -> Result<Vec<wgpu::Buffer>> {
+        // The buffers of earlier plans count too, whether or not this one can use them.
+        let lasting = needs.iter().filter(|need| need.home != Home::Step).map(|need| need.bytes as u64);
+        let mut taken: u64 = lasting.chain(self.pool.iter().map(wgpu::Buffer::size)).sum();
         let mut free = if self.is_guarded() { Vec::new() } else { self.pool.clone() };
         free.sort_by_key(|buffer| Reverse(buffer.size()));
         let mut buffers = Vec::new();
@@ -80,6 +83,8 @@ impl Memory {
                 Home::Step => match free.iter().rposition(|buffer| buffer.size() >= need.bytes as u64) {
                     Some(smallest) => free.remove(smallest),
                     None => {
+                        taken += need.bytes as u64;
+                        plan::check_budget(taken, budget)?;
                         let buffer = self.allocate(need.page.len(), true)?;
                         self.pool.push(buffer.clone());
                         buffer

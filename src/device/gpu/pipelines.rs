@@ -27,7 +27,11 @@ impl Gpu {
             cache().insert(key, pipeline.clone());
             Ok(pipeline)
         };
-        kernels.par_iter().with_max_len(1).map(pipeline).collect()
+        // A thread that waits long for GL's one context gives up.
+        match self.adapter.backend {
+            "gl" => kernels.iter().map(pipeline).collect(),
+            _ => kernels.par_iter().with_max_len(1).map(pipeline).collect(),
+        }
     }
 
     fn compile(&self, kernel: &Kernel, source: &str, checked: bool) -> Pipeline {

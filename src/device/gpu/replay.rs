@@ -75,8 +75,8 @@ impl Replayer {
         &self.programs[program].plan
     }
 
-    pub fn compile(&mut self, plan: Plan) -> Result<()> {
-        let buffers = self.memory.provide(&plan.buffers)?;
+    pub fn compile(&mut self, plan: Plan, budget: Option<u64>) -> Result<()> {
+        let buffers = self.memory.provide(&plan.buffers, budget)?;
         let pipelines = self.gpu.pipelines(&plan.kernels, self.memory.is_guarded())?;
 
         let longest = plan.dispatches.iter().map(|dispatch| dispatch.uniforms.len() * 4).max().unwrap_or(4);

@@ -8,12 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dimensions, Inputs, Network, Over, Probes, WEEKDAYS};
 use crate::Result;
+use crate::data::limits::MAX_VALUES;
 use crate::data::{Graph, Polynomials, Recursion, Segments};
 use crate::error::ensure;
 use crate::nn::{Init, Layout, Linear, Parameter, Pass};
 use crate::ops::{Chebyshev, Dense, Order};
 use crate::tape::{Tape, Tensor};
 use block::Block;
+
+/// A weight for each step must fit the workgroup memory of any GPU.
+const LONGEST_HISTORY: usize = 2048;
 
 /// How the vectors and the layer norms start. Matrices always start as Glorot's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +128,13 @@ impl Astgcn {
         ensure!(
             widths.iter().all(|width| (1..=4096).contains(width)),
             "ASTGCN's filters and embeddings are 1 to 4096 channels wide"
+        );
+
+        let squares = 2 * blocks * nodes * nodes * if settings.segments.is_some() { 3 } else { 1 };
+        ensure!(
+            !settings.attention || (squares <= MAX_VALUES && history <= LONGEST_HISTORY),
+            "ASTGCN's attention over {nodes} sensors and {history} steps is too large: it takes at most {LONGEST_HISTORY} steps, \
+             and {MAX_VALUES} weights for pairs of sensors; use --model mstgcn or gman"
         );
 
         let periods = match settings.segments {
