@@ -40,7 +40,7 @@ enum Probe {
     Stored(Tensor, Pattern),
     /// The queries and keys, each with its first column.
     Recomputed {
-        sides: [(Activation, usize); 2],
+        sides: Box<[(Activation, usize); 2]>,
         width: usize,
         heads: usize,
         along: Along,
@@ -62,7 +62,7 @@ impl Probes {
         [width, heads]: [usize; 2],
         along: Along,
     ) {
-        self.0.push((layer, over, Probe::Recomputed { sides, width, heads, along }));
+        self.0.push((layer, over, Probe::Recomputed { sides: sides.into(), width, heads, along }));
     }
 
     /// The tensors that [`maps`](Self::maps) needs.

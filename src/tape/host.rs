@@ -113,7 +113,7 @@ impl<'a, F: Real> Host<'a, F> {
     fn read<D: Dimension>(&self, name: &str, gradient: bool) -> Option<ArrayView<'a, F, D>> {
         let (port, numbers) =
             self.reads.iter().find(|(port, _)| port.name == name && port.role.is_gradient() == gradient)?;
-        ArrayView::from_shape(folded::<D>(port.tensor.shape), *numbers).ok()
+        ArrayView::from_shape(folded::<D>(port.tensor.shape), numbers).ok()
     }
 }
 
