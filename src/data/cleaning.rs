@@ -109,7 +109,9 @@ fn judge_zeros(series: &Series, training: ArrayView2<f32>, sign: Sign, notes: &m
     }
     let hours: Vec<usize> = (0..training.nrows()).map(|step| (series.phase(step) % DAY / HOUR) as usize).collect();
     let (mut zeros, mut at_busy_hours) = (0, 0);
-    for sensor in training.columns().into_iter().filter(|sensor| sensor.iter().any(|&value| value == 0.0)) {
+    // Row by row first, because walking down a column misses the cache at every step.
+    let reads_zero = training.fold_axis(Axis(0), false, |&found, &value| found | (value == 0.0));
+    for (sensor, _) in training.columns().into_iter().zip(reads_zero).filter(|(_, reads_zero)| *reads_zero) {
         // A sensor that only ever reads zero shows nothing either way.
         let Some(usual) = Moments::of(sensor.iter().copied().filter(|&value| value > 0.0)).mean() else { continue };
         let mut day = [Hour::default(); 24];

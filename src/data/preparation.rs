@@ -93,7 +93,17 @@ impl Preparation {
 
     /// Prepares the steps after the end of `series`, and gives the window that forecasts them.
     pub fn apply_for_forecast(&self, series: Series, notes: &mut Notes) -> Result<(Dataset, usize)> {
-        let series = self.conform(series, notes)?;
+        self.apply_to_end(series, usize::MAX, notes)
+    }
+
+    /// The same, but it may drop steps that neither the window nor `further` steps before it depend on.
+    pub(crate) fn apply_to_end(&self, series: Series, further: usize, notes: &mut Notes) -> Result<(Dataset, usize)> {
+        let mut series = self.conform(series, notes)?;
+        let first = series.steps().saturating_sub(further.saturating_add(self.protocol.shape.reach() + CARRY_STEPS));
+        // Any reading, however old, decides the status of a sensor that had none in training.
+        if first > 0 && self.sensor_means.iter().all(|means| means[0].is_some()) {
+            series = series.slice(first..series.steps())?;
+        }
         let (window, shape) = (series.steps(), &self.protocol.shape);
         let dataset = self.finish(series.extended(shape.horizon())?);
         ensure!(

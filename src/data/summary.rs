@@ -1,5 +1,7 @@
 //! The figures that describe a series and a graph to their user.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use super::{Cleaning, ClosedHours, Graph, Interval, Notes, Protocol, Series, Time, Zeros};
@@ -45,11 +47,19 @@ impl SeriesSummary {
     /// Describes `series` as training under `protocol` would see it, even if it is too short to train on.
     pub fn new(series: &Series, protocol: &Protocol, notes: &mut Notes) -> Self {
         let cleaning = Cleaning::fit(series, protocol.steps(series).train.end, protocol.zeros, notes);
-        let mut series = series.clone();
-        cleaning.remove_markers(&mut series, notes);
+        let mut series = Cow::Borrowed(series);
+        if series.values().fold(false, |found, &value| found | (value < 0.0)) {
+            cleaning.remove_markers(series.to_mut(), notes);
+        }
 
         let target = series.target();
-        let observed = || target.iter().copied().filter(|value| !value.is_nan());
+        let (mut sum, mut min, mut max, mut zero_readings) = (0.0, f32::INFINITY, f32::NEG_INFINITY, 0);
+        target.for_each(|&value| {
+            if !value.is_nan() {
+                (sum, min, max) = (sum + f64::from(value), min.min(value), max.max(value));
+                zero_readings += usize::from(value == 0.0);
+            }
+        });
         let sensors = series.ids().iter().zip(target.columns());
         let dead = sensors.filter(|(_, readings)| readings.iter().all(|&value| value.is_nan() || value == 0.0));
         Self {
@@ -60,10 +70,10 @@ impl SeriesSummary {
             missing: series.values().iter().filter(|value| value.is_nan()).count(),
             empty_steps: target.outer_iter().filter(|step| step.iter().all(|value| value.is_nan())).count(),
             dead_sensors: dead.map(|(id, _)| id.clone()).collect(),
-            sum: observed().map(f64::from).sum(),
-            min: observed().reduce(f32::min),
-            max: observed().reduce(f32::max),
-            zero_readings: observed().filter(|&value| value == 0.0).count(),
+            sum,
+            min: min.is_finite().then_some(min),
+            max: max.is_finite().then_some(max),
+            zero_readings,
             zeros: cleaning.zeros,
             start: series.time(0),
             end: series.time(series.steps() - 1),

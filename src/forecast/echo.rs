@@ -4,7 +4,7 @@ use ndarray::{Array3, ArrayViewMut2, Axis, s};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Dataset, Series};
+use crate::data::{Dataset, Interval, Series};
 
 const DAY: i64 = 86_400;
 /// So many periods that are closed or missing are looked past: a long weekend's worth.
@@ -28,6 +28,11 @@ impl Echo {
     /// The period in seconds.
     pub(super) fn seconds(self) -> i64 {
         self.days as i64 * DAY
+    }
+
+    /// The most steps that it looks back.
+    pub(super) fn reach(self, interval: Interval) -> usize {
+        (self.repeats + SPARE_PERIODS) * self.days * interval.steps_per_day()
     }
 
     /// The rows that it may repeat at `row`, newest first. None is later than `row`.

@@ -7,7 +7,7 @@ use ndarray::{Array2, Array3, ArrayView2, Axis, CowArray, s};
 
 use super::echo::{input_rows, seconds_before};
 use super::intervals::Sample;
-use super::{Compute, Forecaster, Intervals};
+use super::{Blueprint, Compute, Forecaster, Intervals};
 use crate::Result;
 use crate::data::{Dataset, Notes, SensorStatus, Series, Time};
 use crate::error::{ensure, invalid};
@@ -62,7 +62,9 @@ impl Predictor {
         compute: &Compute,
         notes: &mut Notes,
     ) -> Result<(Self, usize)> {
-        let (dataset, window) = forecaster.blueprint.preparation.apply_for_forecast(series, notes)?;
+        let Blueprint { settings, preparation, .. } = &forecaster.blueprint;
+        let further = settings.echoes.iter().filter_map(|echo| Some(echo.reach(preparation.interval?))).max();
+        let (dataset, window) = preparation.apply_to_end(series, further.unwrap_or(0), notes)?;
         let predictor = Self::on(forecaster.clone(), dataset, Some(window), compute, Choices::default())?;
         Ok((predictor.windows().map(|_| predictor)?, window))
     }
