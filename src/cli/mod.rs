@@ -20,7 +20,7 @@ mod verify;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use greenwave::Error;
 
 const EXAMPLES: &str = "\
@@ -64,7 +64,9 @@ enum Command {
 
 /// Runs the command that the process was given.
 pub fn run() -> ExitCode {
-    let result = match Cli::parse().command {
+    let parser = Cli::command().mut_subcommands(|command| command.mut_args(|flag| flag.ignore_case(true)));
+    let cli = Cli::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
+    let result = match cli.command {
         Command::Train(args) => train::run(args),
         Command::Evaluate(args) => evaluate::run(args),
         Command::Predict(args) => predict::run(args),

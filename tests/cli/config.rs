@@ -89,3 +89,11 @@ fn a_mistake_is_named() {
         desk.refuses(&format!("train --config {name} --out run"), words);
     }
 }
+
+#[test]
+fn capitals_quotes_and_old_line_ends_change_nothing() {
+    let desk = Desk::new();
+    desk.write("typed.toml", "Model = 'MSTGCN'\rtime_filters = '4'\rgraph_filters = 4\repochs = 1\r");
+    let (blueprint, astgcn, _) = trained(&desk, &format!("{FILES} --config typed.toml --loss MSE"));
+    assert!(!astgcn.attention && astgcn.time_filters == 4 && blueprint.settings.loss == Loss::Mse);
+}

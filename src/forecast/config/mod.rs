@@ -90,6 +90,7 @@ impl Config {
     /// Reads a config file. Paths in TOML start from its folder; those in a `.conf`, as there, from the present one.
     pub fn read(path: &Path, notes: &mut Notes) -> Result<Self> {
         read_text(path, |text| {
+            let text = &text.replace("\r\n", "\n").replace('\r', "\n");
             let has_sections =
                 text.lines().any(|line| ["[data]", "[training]"].contains(&line.trim().to_lowercase().as_str()));
             if has_sections && path.extension() != Some("toml".as_ref()) {
@@ -134,7 +135,7 @@ impl Config {
         let mut config = Self::default();
         // One key at a time, so that an error can name its key.
         for (key, value) in table {
-            let name = key.replace('-', "_");
+            let name = key.to_lowercase().replace('-', "_");
             ensure!(
                 known.contains_key(&name),
                 "there is no key `{key}`; the keys are the flags in `greenwave train --help`"
@@ -146,7 +147,11 @@ impl Config {
                 value if name == "target" => words(value).concat().into(),
                 value => value,
             };
-            let one = Self::deserialize(toml::Table::from_iter([(name, value)]));
+            let read = |value: toml::Value| Self::deserialize(toml::Table::from_iter([(name.clone(), value)]));
+            // A name may be in capitals, and a number or a switch in quotes.
+            let word = value.as_str().map(|word| word.trim().to_lowercase());
+            let respelt = word.map(|word| word.parse().unwrap_or(toml::Value::String(word)));
+            let one = read(value).or_else(|cause| respelt.and_then(|value| read(value).ok()).ok_or(cause));
             config = one.map_err(|cause| invalid!("`{key}`: {}", cause.message()))?.or(&config);
         }
         Ok(config)
