@@ -1,4 +1,4 @@
-//! Where tapes run: a GPU replays a [`Plan`], and the CPU walks the tape through each operation's reference.
+//! Where tapes run: a GPU replays a [`Plan`](crate::plan::Plan), and the CPU walks the tape through the references.
 
 mod cpu;
 mod gpu;
