@@ -64,7 +64,8 @@ enum Command {
 
 /// Runs the command that the process was given.
 pub fn run() -> ExitCode {
-    let parser = Cli::command().mut_subcommands(|command| command.mut_args(|flag| flag.ignore_case(true)));
+    let in_any_case = |flag: clap::Arg| if flag.get_action().takes_values() { flag.ignore_case(true) } else { flag };
+    let parser = Cli::command().mut_subcommands(|command| command.mut_args(in_any_case));
     let cli = Cli::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
     let result = match cli.command {
         Command::Train(args) => train::run(args),
