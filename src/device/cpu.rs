@@ -69,7 +69,10 @@ impl<F: Real> Walker<F> {
                 }
             }
             let restored = node.forward.and_then(|forward| saved.remove(&forward)).unwrap_or_default();
-            let mut saving = run(node, &mut values, &restored, &mut self.spares);
+            let ends_here = |value: usize| last_use[value] == index && tape.values[value].home == Home::Step;
+            let unread = node.ports.iter().filter(|port| port.role.writes() && ends_here(port.tensor.value));
+            let unread = unread.map(|port| port.name).collect();
+            let mut saving = run(node, &mut values, unread, &restored, &mut self.spares);
             if is_differentiated[index] {
                 saved.insert(index, take(&mut saving));
             }
@@ -77,10 +80,8 @@ impl<F: Real> Walker<F> {
                 .into_values()
                 .chain(saving.into_values())
                 .for_each(|array| self.spares.give(array.into_raw_vec_and_offset().0));
-            for value in node.ports.iter().map(|port| port.tensor.value) {
-                if last_use[value] == index && tape.values[value].home == Home::Step {
-                    self.spares.give(take(&mut values[value]));
-                }
+            for port in node.ports.iter().filter(|port| ends_here(port.tensor.value)) {
+                self.spares.give(take(&mut values[port.tensor.value]));
             }
         }
 
@@ -102,8 +103,14 @@ impl<F: Real> Walker<F> {
 }
 
 /// Runs one node, and returns what it saves.
-fn run<F: Real>(node: &Node, values: &mut [Vec<F>], saved: &Arrays<F>, spares: &mut Spares<F>) -> Arrays<F> {
-    let mut host = Host { reads: Vec::new(), writes: Vec::new(), saved, saving: Arrays::new(), spares };
+fn run<F: Real>(
+    node: &Node,
+    values: &mut [Vec<F>],
+    unread: Vec<&'static str>,
+    saved: &Arrays<F>,
+    spares: &mut Spares<F>,
+) -> Arrays<F> {
+    let mut host = Host { reads: Vec::new(), writes: Vec::new(), unread, saved, saving: Arrays::new(), spares };
     for (index, numbers) in values.iter_mut().enumerate() {
         let mut ports: Vec<_> = node.ports.iter().filter(|port| port.tensor.value == index).copied().collect();
         if !ports.iter().any(|port| port.role.writes()) {

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::batch_norm::{self, Activation, BatchNorm, activated, activated_gradient};
 use super::dropout::Dropout;
-use super::host::{set_product, task_rows, total};
+use super::host::{product, set_product, task_rows, total};
 use super::product::{Finish, Product, Side};
 use super::sums::Sums;
 use crate::kernel::{Footprint, Launch, Operand, Shader, Shape, Slice};
@@ -205,17 +205,27 @@ impl Op for DenseOp {
         let gradient = corrected.as_ref().map_or(gradient.view(), |corrected| corrected.view());
 
         if let Some(x) = host.try_input::<Ix2>("x") {
-            let (weight, mut x_gradient) = (host.input::<Ix2>("weight"), host.gradient_of::<Ix2>("x"));
-            let tasks = x_gradient.axis_chunks_iter_mut(Axis(0), task).into_par_iter().enumerate();
-            let shares = tasks.map(|(index, x_gradient)| {
-                let rows = s![index * task..index * task + x_gradient.nrows(), ..];
+            let (weight, affine) = (host.input::<Ix2>("weight"), host.try_input::<Ix2>("x_affine"));
+            let mut x_gradient =
+                (affine.is_some() || host.needs_gradient_of("x")).then(|| host.gradient_of::<Ix2>("x"));
+            let mut tasks: Vec<_> =
+                x_gradient.iter_mut().flat_map(|all| all.axis_chunks_iter_mut(Axis(0), task)).map(Some).collect();
+            tasks.resize_with(x.nrows().div_ceil(task), || None);
+            let shares = tasks.into_par_iter().enumerate().map(|(index, x_gradient)| {
+                let rows = s![index * task..x.nrows().min((index + 1) * task), ..];
                 let (x, gradient) = (x.slice(rows), gradient.slice(rows));
-                let mut of_loaded = gradient.dot(&weight.t());
-                if let Some(dropout) = self.dropout {
-                    dropout.apply(host.input("seed"), index * task, of_loaded.view_mut());
-                }
-                let of_affine = activated_gradient(x, host.try_input("x_affine"), of_loaded, x_gradient);
-                (self.loaded(x, index * task, host).t().dot(&gradient), gradient.sum_axis(Axis(0)), of_affine)
+                let pass_back = |x_gradient| {
+                    let mut of_loaded = product(gradient, weight.t());
+                    if let Some(dropout) = self.dropout {
+                        dropout.apply(host.input("seed"), index * task, of_loaded.view_mut());
+                    }
+                    activated_gradient(x, affine, of_loaded, x_gradient)
+                };
+                let (of_weight, of_affine) = rayon::join(
+                    || product(self.loaded(x, index * task, host).t(), gradient),
+                    || x_gradient.map(pass_back).unwrap_or_default(),
+                );
+                (of_weight, gradient.sum_axis(Axis(0)), of_affine)
             });
             let shares: Vec<(Array2<F>, Array1<F>, Array2<F>)> = shares.collect();
             host.add_gradient("weight", &total(&shares, |share| &share.0));

@@ -27,7 +27,9 @@ impl Dropout {
     /// Masks and rescales `rows`, which start at row `first` of their tensor.
     pub(super) fn apply<F: Real>(self, seed: ArrayView1<F>, first: usize, mut rows: ArrayViewMut2<F>) {
         let factor = self.factors(seed);
-        (first * rows.ncols()..).zip(&mut rows).for_each(|(index, value)| *value *= factor(index));
+        let start = first * rows.ncols();
+        let values = rows.as_slice_mut().expect("the rows are contiguous");
+        values.iter_mut().enumerate().for_each(|(index, value)| *value *= factor(start + index));
     }
 
     /// What the element at each index is multiplied by.

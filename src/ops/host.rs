@@ -1,9 +1,13 @@
 //! What the CPU references share.
 
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array, ArrayBase, ArrayView2, ArrayViewMut2, Data, Dimension, Ix2};
+use ndarray::{Array, Array2, ArrayBase, ArrayView2, ArrayViewMut2, Axis, Data, Dimension, Ix2};
 
 use crate::tape::Real;
+
+/// The elements from which a product's right side is split, and the fewest columns of a part.
+const SHARED_MATRIX: usize = 1 << 18;
+const NARROWEST_SHARE: usize = 128;
 
 /// How many rows one task takes. It depends on nothing but `rows`, so sums come out the same on any number of threads.
 pub(super) fn task_rows(rows: usize) -> usize {
@@ -11,13 +15,30 @@ pub(super) fn task_rows(rows: usize) -> usize {
 }
 
 /// `sum += a @ b`.
-pub(super) fn add_product<F: Real>(a: ArrayView2<F>, b: ArrayView2<F>, mut sum: ArrayViewMut2<F>) {
-    general_mat_mul(F::one(), &a, &b, F::one(), &mut sum);
+pub(super) fn add_product<F: Real>(a: ArrayView2<F>, b: ArrayView2<F>, sum: ArrayViewMut2<F>) {
+    multiply(a, b, F::one(), sum);
 }
 
 /// `product = a @ b`.
-pub(super) fn set_product<F: Real>(a: ArrayView2<F>, b: ArrayView2<F>, mut product: ArrayViewMut2<F>) {
-    general_mat_mul(F::one(), &a, &b, F::zero(), &mut product);
+pub(super) fn set_product<F: Real>(a: ArrayView2<F>, b: ArrayView2<F>, product: ArrayViewMut2<F>) {
+    multiply(a, b, F::zero(), product);
+}
+
+/// `a @ b`.
+pub(super) fn product<F: Real>(a: ArrayView2<F>, b: ArrayView2<F>) -> Array2<F> {
+    let mut product = Array2::zeros((a.nrows(), b.ncols()));
+    set_product(a, b, product.view_mut());
+    product
+}
+
+/// `result = a @ b + kept * result`. Few rows make few tasks, so a wide `b` is shared out among threads too.
+fn multiply<F: Real>(a: ArrayView2<F>, b: ArrayView2<F>, kept: F, mut result: ArrayViewMut2<F>) {
+    if b.len() < SHARED_MATRIX || b.ncols() < 2 * NARROWEST_SHARE {
+        return general_mat_mul(F::one(), &a, &b, kept, &mut result);
+    }
+    let half = (b.ncols() / 2).next_multiple_of(NARROWEST_SHARE);
+    let ((left, right), (of_left, of_right)) = (b.split_at(Axis(1), half), result.split_at(Axis(1), half));
+    rayon::join(|| multiply(a, left, kept, of_left), || multiply(a, right, kept, of_right));
 }
 
 /// The sum of the arrays that `part` picks from each task's results, in the tasks' order.

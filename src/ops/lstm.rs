@@ -1,6 +1,6 @@
 //! The gates of an LSTM cell, in one kernel each way.
 
-use ndarray::{Array1, ArrayView1, Axis, Ix1, Ix2, Zip, s};
+use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut1, Ix2, azip};
 use rayon::prelude::*;
 
 use super::host::elements;
@@ -39,15 +39,6 @@ impl Tape {
 
 struct Cell;
 
-/// One row's forward pass.
-struct Row<F> {
-    /// The activated gates, one to a row.
-    gates: ndarray::Array2<F>,
-    cell: Array1<F>,
-    next_cell: Array1<F>,
-    squashed: Array1<F>,
-}
-
 /// `tanh(x) = 2 * sigmoid(2 * x) - 1`, since the sigmoid is the one with a fast form.
 fn tanh<F: Real>(numbers: &mut [F]) {
     numbers.iter_mut().for_each(|x| *x += *x);
@@ -55,57 +46,65 @@ fn tanh<F: Real>(numbers: &mut [F]) {
     numbers.iter_mut().for_each(|x| *x = *x + *x - F::one());
 }
 
-fn state<F: Real>(name: &str, row: usize, size: usize, host: &Host<F>) -> Array1<F> {
-    host.try_input::<Ix2>(name).map_or_else(|| Array1::zeros(size), |state| state.row(row).to_owned())
+/// One row's forward pass, in memory that the next row reuses.
+struct Row<F> {
+    /// The input, forget, candidate and output gates, activated.
+    gates: [Array1<F>; 4],
+    cell: Array1<F>,
+    next_cell: Array1<F>,
+    squashed: Array1<F>,
+}
+
+/// The tensors that a row's forward pass reads.
+struct Inputs<'a, F> {
+    gates: ArrayView2<'a, F>,
+    cell: Option<ArrayView2<'a, F>>,
+    active: Option<ArrayView1<'a, F>>,
+}
+
+impl<'a, F: Real> Inputs<'a, F> {
+    fn of(host: &Host<'a, F>) -> Self {
+        Self { gates: host.input("gates"), cell: host.try_input("cell"), active: host.try_input("active") }
+    }
+
+    fn rests(&self, row: usize) -> bool {
+        self.active.is_some_and(|active| active[row] == F::zero())
+    }
 }
 
 impl<F: Real> Row<F> {
-    /// `None` if the row rests.
-    fn new(row: usize, host: &Host<F>) -> Option<Self> {
-        if host.try_input::<Ix1>("active").is_some_and(|active| active[row] == F::zero()) {
-            return None;
-        }
-        let mut gates = super::host::as_rows(host.input::<Ix2>("gates").row(row).to_owned(), 4);
-        for (index, mut gate) in gates.outer_iter_mut().enumerate() {
-            if index == 2 { tanh(elements(&mut gate)) } else { F::sigmoid(elements(&mut gate)) }
-        }
-        let cell = state("cell", row, gates.ncols(), host);
-        let next_cell = &gates.row(1) * &cell + &gates.row(0) * &gates.row(2);
-        let mut squashed = next_cell.clone();
-        tanh(elements(&mut squashed));
-        Some(Self { gates, cell, next_cell, squashed })
+    fn new(size: usize) -> Self {
+        let zeros = || Array1::zeros(size);
+        Self { gates: std::array::from_fn(|_| zeros()), cell: zeros(), next_cell: zeros(), squashed: zeros() }
     }
 
-    /// Adds to the gradient of the gates, and returns that of the cell.
-    fn pass_back(
-        &self,
-        of_hidden: ArrayView1<F>,
-        of_cell: ArrayView1<F>,
-        mut of_gates: ndarray::ArrayViewMut1<F>,
-    ) -> Array1<F> {
-        let ([input, forget, candidate, output], size, one) =
-            ([0, 1, 2, 3].map(|gate| self.gates.row(gate)), self.cell.len(), F::one());
-        let whole = Zip::from(of_cell)
-            .and(of_hidden)
-            .and(output)
-            .and(&self.squashed)
-            .map_collect(|&cell, &hidden, &output, &squashed| cell + hidden * output * (one - squashed * squashed));
-        let others = [
-            (whole.view(), candidate),
-            (whole.view(), self.cell.view()),
-            (whole.view(), input),
-            (of_hidden.view(), self.squashed.view()),
-        ];
-        for (index, (gradient, other)) in others.into_iter().enumerate() {
-            Zip::from(of_gates.slice_mut(s![index * size..(index + 1) * size]))
-                .and(gradient)
-                .and(other)
-                .and(self.gates.row(index))
-                .for_each(|sum, &gradient, &other, &gate| {
-                    *sum += gradient * other * if index == 2 { one - gate * gate } else { gate * (one - gate) }
-                });
+    fn compute(&mut self, inputs: &Inputs<F>, row: usize) {
+        let (raw, size) = (inputs.gates.row(row), self.cell.len());
+        for (index, (gate, raw)) in self.gates.iter_mut().zip(raw.exact_chunks(size)).enumerate() {
+            gate.assign(&raw);
+            if index == 2 { tanh(elements(gate)) } else { F::sigmoid(elements(gate)) }
         }
-        whole * forget
+        inputs.cell.inspect(|cell| self.cell.assign(&cell.row(row)));
+        let [input, forget, candidate, _] = &self.gates;
+        azip!((next in &mut self.next_cell, &cell in &self.cell, &input in input, &forget in forget, &candidate in candidate)
+            *next = forget * cell + input * candidate);
+        self.squashed.assign(&self.next_cell);
+        tanh(elements(&mut self.squashed));
+    }
+
+    /// Adds to the gradient of the gates, and turns that of the next cell into that of the cell.
+    fn pass_back(&self, of_hidden: ArrayView1<F>, mut of_cell: ArrayViewMut1<F>, mut of_gates: ArrayViewMut1<F>) {
+        let ([input, forget, candidate, output], one) = (&self.gates, F::one());
+        azip!((whole in &mut of_cell, &hidden in of_hidden, &output in output, &squashed in &self.squashed)
+            *whole += hidden * output * (one - squashed * squashed));
+        let whole = of_cell.view();
+        let factors = [(whole, candidate), (whole, &self.cell), (whole, input), (of_hidden.view(), &self.squashed)];
+        let sums = of_gates.exact_chunks_mut(self.cell.len());
+        for (index, ((gradient, other), sum)) in factors.into_iter().zip(sums).enumerate() {
+            azip!((sum in sum, &gradient in gradient, &other in other, &gate in &self.gates[index])
+                *sum += gradient * other * if index == 2 { one - gate * gate } else { gate * (one - gate) });
+        }
+        of_cell *= forget;
     }
 }
 
@@ -129,32 +128,39 @@ impl Cell {
 impl Op for Cell {
     fn forward<F: Real>(&self, host: &mut Host<F>) {
         let [mut hidden, mut cell] = ["next_hidden", "next_cell"].map(|name| host.output::<Ix2>(name));
-        let size = cell.ncols();
-        hidden.outer_iter_mut().into_par_iter().zip(cell.outer_iter_mut()).enumerate().for_each(
-            |(row, (mut hidden, mut cell))| {
-                let next = Row::new(row, host).map(|row| (&row.gates.row(3) * &row.squashed, row.next_cell));
-                let next = next.unwrap_or_else(|| (state("hidden", row, size, host), state("cell", row, size, host)));
-                hidden.assign(&next.0);
-                cell.assign(&next.1);
-            },
-        );
+        let (inputs, kept, size) = (Inputs::of(host), host.try_input::<Ix2>("hidden"), cell.ncols());
+        let rows = hidden.outer_iter_mut().into_par_iter().zip(cell.outer_iter_mut()).enumerate();
+        rows.for_each_init(|| Row::new(size), |forward, (row, (mut hidden, mut cell))| {
+            if inputs.rests(row) {
+                for (next, state) in [(&mut hidden, kept), (&mut cell, inputs.cell)] {
+                    match state {
+                        Some(state) => next.assign(&state.row(row)),
+                        None => next.fill(F::zero()),
+                    }
+                }
+                return;
+            }
+            forward.compute(&inputs, row);
+            cell.assign(&forward.next_cell);
+            azip!((hidden in hidden, &output in &forward.gates[3], &squashed in &forward.squashed) *hidden = output * squashed);
+        });
     }
 
     fn backward<F: Real>(&self, host: &mut Host<F>) {
-        let [of_next_hidden, of_next_cell] = ["next_hidden", "next_cell"].map(|name| host.gradient::<Ix2>(name));
-        let (mut of_gates, mut of_hidden, mut of_cell) =
-            (host.gradient_of::<Ix2>("gates"), of_next_hidden.to_owned(), of_next_cell.to_owned());
-        let rows = of_gates
-            .axis_iter_mut(Axis(0))
-            .into_par_iter()
-            .zip(of_hidden.outer_iter_mut())
-            .zip(of_cell.outer_iter_mut());
-        rows.enumerate().for_each(|(row, ((of_gates, mut of_hidden), mut of_cell))| {
-            if let Some(forward) = Row::new(row, host) {
-                of_cell.assign(&forward.pass_back(of_next_hidden.row(row), of_next_cell.row(row), of_gates));
+        let [mut of_hidden, mut of_cell] =
+            ["next_hidden", "next_cell"].map(|name| host.gradient::<Ix2>(name).to_owned());
+        let (inputs, mut of_gates, size) = (Inputs::of(host), host.gradient_of::<Ix2>("gates"), of_cell.ncols());
+        let rows =
+            of_gates.outer_iter_mut().into_par_iter().zip(of_hidden.outer_iter_mut()).zip(of_cell.outer_iter_mut());
+        let active = rows.enumerate().filter(|(row, _)| !inputs.rests(*row));
+        active.for_each_init(
+            || Row::new(size),
+            |forward, (row, ((of_gates, mut of_hidden), of_cell))| {
+                forward.compute(&inputs, row);
+                forward.pass_back(of_hidden.view(), of_cell, of_gates);
                 of_hidden.fill(F::zero());
-            }
-        });
+            },
+        );
         host.add_gradient("hidden", &of_hidden);
         host.add_gradient("cell", &of_cell);
     }

@@ -34,6 +34,7 @@ impl<F: Real> Spares<F> {
 pub struct Host<'a, F> {
     pub(crate) reads: Vec<(Port, &'a [F])>,
     pub(crate) writes: Vec<(Port, &'a mut [F])>,
+    pub(crate) unread: Vec<&'static str>,
     pub(crate) saved: &'a Arrays<F>,
     pub(crate) saving: Arrays<F>,
     pub(crate) spares: &'a mut Spares<F>,
@@ -77,6 +78,11 @@ impl<'a, F: Real> Host<'a, F> {
     #[track_caller]
     pub fn gradient_of<D: Dimension>(&mut self, name: &str) -> ArrayViewMut<'a, F, D> {
         self.try_output(name).unwrap_or_else(|| panic!("the operation has no differentiable input called {name}"))
+    }
+
+    /// Whether anything reads the gradient of an input. If not, an operation may save itself the work.
+    pub fn needs_gradient_of(&self, name: &str) -> bool {
+        !self.unread.contains(&name)
     }
 
     /// Adds `contribution` to the gradient of an input, unless that is optional and absent.
