@@ -51,7 +51,7 @@ fn fill(scenes: &mut std::iter::Peekable<impl Iterator<Item = Scene>>) -> Vec<Sc
 }
 
 fn crowd(batch: &[Scene]) -> greenwave::Result<Crowd> {
-    Crowd::new(&Vec::from_iter(batch), CAPACITY, Motion::Displacements, FRAMES - OBSERVED)
+    Crowd::new(&Vec::from_iter(batch), CAPACITY, Motion::Accelerations, FRAMES - OBSERVED)
 }
 
 impl Model {
@@ -106,8 +106,10 @@ impl Model {
                 let crowd = crowd(&batch)?;
                 let output = self.session.run::<f32>(self.forecast, crowd.numbers())?.remove(0);
                 let tracks = batch.iter_mut().flat_map(|scene| scene.columns_mut());
-                for (mut track, step) in tracks.zip(crowd.gaussians(&output)?.slice(s![frame, .., ..]).rows()) {
-                    track[frame + 1] = track[frame].map(|[x, y]| [x + step[0], y + step[1]]);
+                for (mut track, change) in tracks.zip(crowd.gaussians(&output)?.slice(s![frame, .., ..]).rows()) {
+                    let last_two = track[frame].zip(track[frame - 1].or(track[frame]));
+                    track[frame + 1] =
+                        last_two.map(|(now, before)| [0, 1].map(|axis| 2.0 * now[axis] - before[axis] + change[axis]));
                 }
             }
             forecasts.extend(batch);
@@ -210,7 +212,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let picture = format!("runs/pedestrians-{name}.svg");
         std::fs::write(&picture, drawing(&test, &forecasts)?)?;
         println!(
-            "{name}: ADE {ade:.2} m, FDE {fde:.2} m; at constant velocity {steady_ade:.2} and {steady_fde:.2}; {ms:.1} ms an update; {picture}"
+            "{name}: ADE {ade:.3} m, FDE {fde:.3} m; at constant velocity {steady_ade:.3} and {steady_fde:.3}; {ms:.1} ms an update; {picture}"
         );
     }
     Ok(())

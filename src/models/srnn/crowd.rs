@@ -16,6 +16,8 @@ pub enum Motion {
     /// The step since the last frame, which carries over from one place to another.
     #[default]
     Displacements,
+    /// It reads that step, and forecasts how the next differs from it, so an output of zero is constant velocity.
+    Accelerations,
     /// The position itself, as in the released model.
     Positions,
 }
@@ -132,8 +134,12 @@ impl Crowd {
                     scene[(frame, person)],
                     scene[(frame + 1, person)],
                 );
-                let (read, target) =
-                    if motion == Motion::Positions { (now, next) } else { (minus(now, before), minus(next, now)) };
+                let (last_step, next_step) = (minus(now, before), minus(next, now));
+                let (read, target) = match motion {
+                    Motion::Displacements => (last_step, next_step),
+                    Motion::Accelerations => (last_step, minus(next_step, last_step.or(Some([0.0; 2])))),
+                    Motion::Positions => (now, next),
+                };
                 set(&mut own, frame, index, read.unwrap_or_default());
                 set(&mut steps_back, frame, index, minus(before, now).unwrap_or_default());
                 set(&mut targets, frame, index, target.unwrap_or_default());
