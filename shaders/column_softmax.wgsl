@@ -7,11 +7,6 @@ const STRIDE = (NODES + 3u) & ~3u;
 const STRIPS = THREADS / ROW_THREADS;
 const GROUPS = (STRIDE / 4u + ROW_THREADS - 1u) / ROW_THREADS;
 
-// Where the entries of a column start. Those of a column past the end are empty.
-fn first_entry(column: u32) -> u32 {
-    return by_column(min(column, NODES));
-}
-
 fn run(group: u32, thread: u32) {
     let sample = group / GROUPS;
     let strip = thread / ROW_THREADS;
@@ -20,11 +15,15 @@ fn run(group: u32, thread: u32) {
     let top = sample * NODES * STRIDE + column;
     // What turns an entry of the table into the place of its cell.
     let cells = sample * CELLS - NODES - 1u;
+    // Where the entries of each column start. Those of a column past the end are empty.
+#for lane in range(5)
+    let start{{lane}} = by_column(min(column + {{lane}}u, NODES));
+#endfor
 
 #if has.of_logits
     var mean = vec4f();
   #for lane in range(4)
-    for (var entry = first_entry(column + {{lane}}u) + strip; entry < first_entry(column + {{lane + 1}}u); entry += STRIPS) {
+    for (var entry = start{{lane}} + strip; entry < start{{lane + 1}}; entry += STRIPS) {
         mean[{{lane}}] += weights(cells + entry) * gradient(cells + entry);
     }
   #endfor
@@ -39,7 +38,7 @@ fn run(group: u32, thread: u32) {
     }
     // A cell is corrected by the thread that wrote its row.
   #for lane in range(4)
-    for (var entry = first_entry(column + {{lane}}u); entry < first_entry(column + {{lane + 1}}u); entry++) {
+    for (var entry = start{{lane}}; entry < start{{lane + 1}}; entry++) {
         let row = by_column(entry);
         if row % STRIPS == strip {
             var quad = of_logits4(top + row * STRIDE, 4u);
@@ -74,7 +73,7 @@ fn run(group: u32, thread: u32) {
         set_columns4((sample * 2u + 1u) * STRIDE + column, 4u, inverse);
     }
   #for lane in range(4)
-    for (var entry = first_entry(column + {{lane}}u) + strip; entry < first_entry(column + {{lane + 1}}u); entry += STRIPS) {
+    for (var entry = start{{lane}} + strip; entry < start{{lane + 1}}; entry += STRIPS) {
         let logit = logits(top + by_column(entry) * STRIDE + {{lane}}u);
         set_weights(cells + entry, exp(logit - highest[{{lane}}]) * inverse[{{lane}}]);
     }
