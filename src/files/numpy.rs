@@ -10,7 +10,7 @@ use super::source::{Archive, damaged, guarded, unpack};
 use crate::Result;
 use crate::data::limits::count_values;
 use crate::data::listed;
-use crate::error::{ensure, invalid};
+use crate::error::ensure;
 
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: usize = 10_000;
@@ -26,9 +26,15 @@ pub fn read_npy(mut stream: impl Read) -> Result<ArrayD<f32>> {
     let length = u32::from_le_bytes(if version == 1 { [low, high, 0, 0] } else { [low, high, higher, highest] });
     ensure!(length as usize <= MAX_HEADER_BYTES, "the array's header of {length} bytes is too long to be real");
 
-    let mut stream = start.chain(stream);
+    // The parser's time doubles with each open bracket. A plain array's header has one for itself and one for the shape.
+    let rest = u64::from(length).saturating_sub(if version == 1 { 2 } else { 0 });
+    let start = [&start[..], &unpack(stream.by_ref().take(rest))?].concat();
+    let brackets = start[10..].iter().filter(|byte| b"([{".contains(byte)).count();
+    ensure!(brackets <= 2, "the array holds records, or its header is damaged; save it as floats");
+
+    let mut stream = start.as_slice().chain(stream);
     let header = guarded(|| NpyHeader::from_reader(&mut stream).map_err(damaged))?;
-    let DType::Plain(name) = header.dtype() else { return Err(invalid!("the array holds records; save it as floats")) };
+    let DType::Plain(name) = header.dtype() else { return Err(damaged("its type is not a number")) };
     let element = Element::from_numpy(&name.to_string())?;
     let shape: Vec<usize> = header.shape().iter().map(|&length| length as usize).collect();
     let count = count_values(&shape)?;

@@ -21,6 +21,7 @@ fn headers_are_not_believed() {
     assert_eq!(read(npy("1, 2")).unwrap().0.sensors(), 2);
     assert_refused(read(npy("1000000, 1000000")), "passes the limit");
     assert_refused(read(npy("1000000, 1000")), "2 of 1000000000 values");
+    assert_refused(read(npy(&"[".repeat(60))), "header is damaged");
     assert_refused(read(b"\x93NUMPY\x02\x00\xff\xff\xff\xff{}"), "too long");
     assert_refused(read(fixture("claims_terabytes.h5")), "passes the limit");
     assert_refused(read(fixture("claims_gigabytes.h5")), "claim to hold 7200000000");
