@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ Json = dict[str, Any]
 class Contender:
     name: str
     command: list[str]
-    is_peer: bool
+    is_pytorch: bool
     is_exact: bool
     results: list[Json] = field(default_factory=list)
     failure: str = "not run"
@@ -52,7 +53,8 @@ def output_of(command: list[str], deadline: float, check: bool = True) -> Json:
 def contenders(model: str, has_cuda: bool, args: argparse.Namespace) -> list[Contender]:
     """Greenwave at each precision and PyTorch at each setting, the slow ones to start last."""
     batch = args.batch_size or (8 if model == "gman" and not has_cuda else 32)
-    sizes = ["--nodes", str(args.nodes or USUAL_NODES[model]), "--batch-size", str(batch)]
+    nodes = args.nodes or USUAL_NODES[model]
+    sizes = ["--nodes", str(nodes), "--batch-size", str(batch)]
     sizes += ["--layers", str(GMAN_LAYERS)] * (model == "gman") + ["--inference"] * args.inference
     profile = [args.greenwave, "profile", "--json", "--model", model, *sizes]
     profile += ["--graph", args.graph] if args.graph else []
@@ -66,15 +68,17 @@ def contenders(model: str, has_cuda: bool, args: argparse.Namespace) -> list[Con
         command = [sys.executable, str(HERE / "torch_peer.py"), model, *sizes, *options]
         return Contender(f"PyTorch {style} {precision}" + " compiled" * compiled, command, True, precision == "fp32")
 
+    has_burn = args.burn and model == "astgcn" and not args.inference
+    burn = [Contender("Burn", [args.burn, str(nodes), str(batch)], False, True)] if has_burn else []
     if not has_cuda:
-        return [ours("gpu", "f32"), peer("published"), ours("cpu", "f32"), peer("tuned")]
+        return [ours("gpu", "f32"), peer("published"), ours("cpu", "f32"), peer("tuned"), *burn]
     eager = [ours("gpu", "f32"), peer("published"), peer("tuned"), ours("gpu", "f16"), peer("tuned", "bf16")]
-    return eager + [peer("tuned", precision, compiled=True) for precision in ("fp32", "bf16", "tf32")]
+    return eager + [peer("tuned", precision, compiled=True) for precision in ("fp32", "bf16", "tf32")] + burn
 
 
 def print_ratios(model: str, entrants: list[Contender]) -> None:
-    peers = [entrant for entrant in entrants if entrant.is_peer and entrant.results]
-    print(f"\n{model.upper():32}{'ms a step':>12}{'/ published':>14}{'/ fastest peer':>17}")
+    peers = [entrant for entrant in entrants if entrant.is_pytorch and entrant.results]
+    print(f"\n{model.upper():32}{'ms a step':>12}{'/ published':>14}{'/ fastest PyTorch':>20}")
     for entrant in entrants:
         if not entrant.results:
             print(f"{entrant.name:32}{entrant.failure}")
@@ -83,9 +87,11 @@ def print_ratios(model: str, entrants: list[Contender]) -> None:
         # In f32 the rivals are those in fp32; in f16, all of them.
         rivals = [peer.step_ms() for peer in peers if peer.is_exact or not entrant.is_exact]
         published = [peer.step_ms() for peer in peers if "published" in peer.name]
-        if not entrant.is_peer and published:
-            line += f"{entrant.step_ms() / published[0]:14.2f}{entrant.step_ms() / min(rivals):17.2f}"
+        if not entrant.is_pytorch and published:
+            line += f"{entrant.step_ms() / published[0]:14.2f}{entrant.step_ms() / min(rivals):20.2f}"
         print(line)
+    if entrants[-1].name == "Burn" and entrants[-1].results and entrants[0].results:
+        print(f"{entrants[0].name} / Burn: {entrants[0].step_ms() / entrants[-1].step_ms():.2f}")
 
 
 def built_greenwave() -> str:
@@ -104,6 +110,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=2, help="how often each contender runs (default: 2)")
     parser.add_argument("--minutes", type=float, default=7.5, help="the time allowed, after building (default: 7.5)")
     parser.add_argument("--report", type=Path, metavar="FILE", help="also run verify, and save all results as JSON")
+    parser.add_argument("--burn", metavar="BINARY", help="also time ASTGCN in Burn, as built from benches/burn")
     parser.add_argument("--greenwave", metavar="BINARY", help="default: build it with cargo")
     return parser.parse_args()
 
@@ -128,8 +135,8 @@ def main() -> None:
 
     fields = {model: contenders(model, has_cuda, args) for model in USUAL_NODES if args.model in (None, model)}
     for _ in range(args.rounds):
-        for rank in zip(*fields.values()):
-            for entrant in rank:
+        for rank in zip_longest(*fields.values()):
+            for entrant in filter(None, rank):
                 entrant.run(deadline)
     for model, entrants in fields.items():
         print_ratios(model, entrants)
