@@ -7,7 +7,8 @@ use greenwave::data::{CalendarStep, Graph, Segments};
 use greenwave::device::Device;
 use greenwave::kernel::{Limits, Precision};
 use greenwave::models::{
-    Astgcn, AstgcnSettings, Batch, Dimensions, Gman, GmanSettings, Learner, Memory, Network, Objective, Setup, Update,
+    Astgcn, AstgcnSettings, Batch, Bypass, BypassSettings, Dimensions, Gman, GmanSettings, Learner, Memory, Network,
+    Objective, Setup, Update,
 };
 use greenwave::nn::Weights;
 use ndarray::{Array3, s};
@@ -39,9 +40,12 @@ fn both() -> [Arc<dyn Network>; 2] {
     [astgcn(AstgcnSettings::default(), SIZES), gman(true)]
 }
 
+fn reading(row: usize, node: usize) -> f32 {
+    (0.7 * row as f32 + (node * node) as f32).sin()
+}
+
 fn learner(device: &Device, network: &Arc<dyn Network>, setup: Setup) -> Learner {
-    let inputs =
-        Array3::from_shape_fn((20, SIZES.nodes, 1), |(row, node, _)| (0.7 * row as f32 + (node * node) as f32).sin());
+    let inputs = Array3::from_shape_fn((20, SIZES.nodes, 1), |(row, node, _)| reading(row, node));
     let mut targets = inputs.slice(s![.., .., 0]).to_owned();
     // The last window has far fewer targets than the others, so micro-batches must divide by the count of them all.
     targets.slice_mut(s![7.., 2..]).fill(f32::NAN);
@@ -117,6 +121,56 @@ fn embeddings_and_segments_train() {
     let losses = train(&mut learner, dimensions, 40);
     assert!(losses[39] < 0.5 * losses[0], "{losses:?}");
     assert!(learner.gradients().unwrap().values().all(|gradient| gradient.iter().any(|&number| number != 0.0)));
+}
+
+fn bypassed(dimensions: Dimensions, reads_calendar: bool) -> [Arc<dyn Network>; 2] {
+    let bypass = BypassSettings { width: 8, echoes: 0, reads_calendar };
+    let segments = Some(Segments { recent: 1, days: 1, weeks: 0 });
+    let astgcn = AstgcnSettings { graph_filters: 8, time_filters: 8, blocks: 1, segments, ..AstgcnSettings::default() };
+    let astgcn = Astgcn::new(&astgcn, dimensions, &Graph::road_like(dimensions.nodes, 0)).unwrap();
+    let gman = Gman::new(&GmanSettings { heads: 2, head_size: 4, ..GmanSettings::default() }, dimensions).unwrap();
+    [Arc::new(Bypass::new(astgcn, bypass)), Arc::new(Bypass::new(gman, bypass))]
+}
+
+#[test]
+fn a_bypass_has_the_same_gradients_on_a_gpu() {
+    let [network, _] = bypassed(Dimensions { horizon: 2, ..SIZES }, true);
+    assert_close(&first_update(&gpu(), &network, None), &first_update(&Device::oracle(), &network, None));
+}
+
+#[test]
+fn a_bypass_that_has_learned_nothing_forecasts_each_sensors_level() {
+    let dimensions = Dimensions { history: 8, ..SIZES };
+    for network in bypassed(dimensions, false) {
+        let mut learner = learner(&Device::cpu(), &network, Setup::default());
+        let mut weights = learner.weights().unwrap();
+        weights.values_mut().for_each(|tensor| tensor.fill(0.0));
+        learner.set_weights(&weights).unwrap();
+        let mut forecasts = Vec::new();
+        let keep = |forecast| {
+            forecasts.push(forecast);
+            Ok(())
+        };
+        learner.forecast([batch(dimensions, 2)], keep).unwrap();
+        for ((window, _, node), forecast) in forecasts[0].indexed_iter() {
+            let level = (5..8).map(|step| reading(window + step, node)).sum::<f32>() / 3.0;
+            assert!((forecast - level).abs() < 1e-6, "{forecast} is not {level}");
+        }
+    }
+}
+
+#[test]
+fn weight_decay_shrinks_the_weights_apart_from_their_gradients() {
+    let network = astgcn(AstgcnSettings::default(), SIZES);
+    let [plain, decayed] = [0.0, 50.0].map(|weight_decay| {
+        let mut learner = learner(&Device::cpu(), &network, Setup { weight_decay, ..Setup::default() });
+        train(&mut learner, SIZES, 1);
+        flat(&learner.weights().unwrap())
+    });
+    let lost = Vec::from_iter(plain.iter().zip(decayed).map(|(plain, decayed)| plain - decayed));
+    let share = 1.0 - (-50.0 * 3e-3_f64).exp();
+    let expected = Vec::from_iter(flat(&network.layout().initial(3)).iter().map(|first| first * share));
+    assert!(relative_error(&lost, &expected, 1e-9) < 1e-5);
 }
 
 #[test]

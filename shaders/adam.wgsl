@@ -22,7 +22,8 @@ fn run(group: u32, thread: u32) {
     let square = mix(second4(at, lanes), gradient * gradient, args.take_second);
     set_first4(at, lanes, mean);
     set_second4(at, lanes, square);
-    set_values4(at, lanes, values4(at, lanes) - settings(0u) * mean / (sqrt(square) + settings(1u)));
+    let kept = values4(at, lanes){{ " * settings(2u)" if SETTINGS == 3 }};
+    set_values4(at, lanes, kept - settings(0u) * mean / (sqrt(square) + settings(1u)));
 
 #elif has.gradients
     // A compiler may assume that no number is infinite, so the test is on the bits. All writers agree on the value.

@@ -282,16 +282,15 @@ pub fn gather([batch, steps, nodes, channels]: [usize; 4]) -> Case {
     })
 }
 
-/// An Adam update; if `scaled`, one that is skipped for its overflow follows.
+/// An Adam update; if `scaled`, it decays the weights, and one that is skipped for its overflow follows.
 pub fn adam(size: usize, scaled: bool) -> Case {
     Case::new(format!("adam {size}{}", if scaled { " with loss scaling" } else { "" }), move |draw| {
         let [values, first, gradients] = [(); 3].map(|()| draw.fixed([size], |_, random| random));
         let second = draw.fixed([size], |_, random| random * random + 0.1);
         let scaling = scaled.then(|| draw.fixed([3], |at, _| [4.0, 499.0, 0.0][at]));
-        let (state, settings) = (
-            AdamState { values, moments: [first, second], scaling },
-            draw.constant([2], &Adam::Pytorch.settings(0.5, 3)),
-        );
+        let state = AdamState { values, moments: [first, second], scaling };
+        let settings = Vec::from_iter(Adam::Pytorch.settings(0.5, 3).into_iter().chain(scaled.then_some(0.75)));
+        let settings = draw.constant([settings.len()], &settings);
         draw.adam(state, gradients, settings);
         let mut results = vec![values, first, second];
         if let Some(scaling) = scaling {

@@ -85,6 +85,7 @@ impl Blueprint {
         let setup = Setup {
             objective: Objective { loss: self.settings.loss, scale, shift, unit },
             adam: self.settings.schedule.adam(),
+            weight_decay: self.settings.weight_decay,
             precision: compute.precision,
             memory: compute.memory,
             choices,

@@ -32,6 +32,9 @@ pub struct Options {
     #[cfg_attr(feature = "cli", arg(long, help_heading = "Model"))]
     #[cfg_attr(feature = "cli", arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL"))]
     pub periodic: Option<bool>,
+    /// Add the forecast of an MLP of so many channels on each sensor's own window (default: 0, which is none).
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", help_heading = "Model"))]
+    pub bypass: Option<usize>,
 
     /// How the Chebyshev terms are formed.
     #[cfg_attr(feature = "cli", arg(long, value_name = "FORM", help_heading = "ASTGCN and MSTGCN"))]
@@ -88,6 +91,9 @@ pub struct Options {
     /// The highest learning rate (default: 0.003).
     #[cfg_attr(feature = "cli", arg(long, value_name = "RATE", help_heading = "Training"))]
     pub learning_rate: Option<f64>,
+    /// AdamW's decay of the weights (default: 0).
+    #[cfg_attr(feature = "cli", arg(long, value_name = "RATE", help_heading = "Training"))]
+    pub weight_decay: Option<f64>,
     /// What to minimise (default: mae, but mse for counts that are mostly zero).
     #[cfg_attr(feature = "cli", arg(long, help_heading = "Training"))]
     pub loss: Option<Loss>,

@@ -9,6 +9,8 @@ use crate::models::{AstgcnInit, AstgcnSettings, GmanSettings};
 use crate::ops::Loss;
 
 const USUAL_STEPS: usize = 12;
+const BEST_BYPASS: usize = 128;
+const WIDEST_BYPASS: usize = 4096;
 const MOST_EPOCHS: usize = 1_000_000;
 const ONE_RECENT_SEGMENT: Segments = Segments { recent: 1, days: 0, weeks: 0 };
 const GMAN_FLAGS: &[&str] = &["--heads", "--head-size", "--causal", "--dropout"];
@@ -58,11 +60,17 @@ impl Options {
         ensure!(segments.is_none() || stride.is_none(), "--segments sets the stride; leave out --stride");
         ensure!(self.batch_size != Some(0), "--batch-size must be at least 1");
         ensure!((1..=MOST_EPOCHS).contains(&self.epochs.unwrap_or(1)), "--epochs must be 1 to {MOST_EPOCHS}");
+        ensure!(self.bypass <= Some(WIDEST_BYPASS), "--bypass must be 0 to {WIDEST_BYPASS}");
+        ensure!(
+            self.bypass <= Some(0) || self.recipe != Some(Recipe::Authors),
+            "the authors' code has no --bypass; choose another --recipe"
+        );
         ensure!(dropout.is_none_or(|share| (0.0..1.0).contains(&share)), "--dropout must be at least 0 and below 1");
         ensure!(
             self.learning_rate.is_none_or(|rate| rate > 0.0 && rate.is_finite()),
             "--learning-rate must be a number above 0"
         );
+        ensure!(self.weight_decay.is_none_or(|rate| (0.0..=100.0).contains(&rate)), "--weight-decay must be 0 to 100");
         Ok(())
     }
 
@@ -79,10 +87,11 @@ impl Options {
         mostly_zero: bool,
         notes: &mut Notes,
     ) -> Result<Settings> {
-        let (schedule, learning_rate, epochs, patience) = match self.convention() {
-            Convention::Default => (Schedule::Cosine, 3e-3, 30, 10),
-            Convention::AstgcnAuthors => (Schedule::Constant, 1e-3, 80, 0),
-            Convention::GmanAuthors => (Schedule::Staircase, 1e-3, 1000, 10),
+        let (schedule, learning_rate, weight_decay, epochs, patience) = match self.convention() {
+            Convention::Default if self.is_best() => (Schedule::Cosine, 4e-3, 0.2, 30, 10),
+            Convention::Default => (Schedule::Cosine, 3e-3, 0.0, 30, 10),
+            Convention::AstgcnAuthors => (Schedule::Constant, 1e-3, 0.0, 80, 0),
+            Convention::GmanAuthors => (Schedule::Staircase, 1e-3, 0.0, 1000, 10),
         };
         let is_sparse = self.convention() == Convention::Default && mostly_zero;
         if is_sparse && self.loss.is_none() {
@@ -99,12 +108,14 @@ impl Options {
             recipe: self.recipe.unwrap_or_default(),
             architecture: match self.model.unwrap_or_default() {
                 Model::Gman => Architecture::Gman(self.gman()),
-                Model::Astgcn | Model::Mstgcn => Architecture::Astgcn(self.astgcn(series, notes)),
+                Model::Astgcn | Model::Mstgcn => Architecture::Astgcn(self.astgcn()),
             },
             echoes: self.echoes(series, protocol, notes)?,
+            bypass: self.bypass(series, notes),
             loss: self.loss.unwrap_or(if is_sparse { Loss::Mse } else { Loss::Mae }),
             schedule,
             learning_rate: self.learning_rate.unwrap_or(learning_rate),
+            weight_decay: self.weight_decay.unwrap_or(weight_decay),
             epochs: self.epochs.unwrap_or(epochs),
             patience: Some(self.patience.unwrap_or(patience)).filter(|&epochs| epochs > 0),
             batch_size: self.batch_size.unwrap_or(32),
@@ -158,14 +169,11 @@ impl Options {
         Ok(shape)
     }
 
-    fn astgcn(&self, series: &Series, notes: &mut Notes) -> AstgcnSettings {
-        let (usual, by_authors) = (AstgcnSettings::default(), self.convention() == Convention::AstgcnAuthors);
-        let embeds = self.embeddings.unwrap_or(self.is_best() && series.timeline().is_some());
-        if self.is_best() && self.embeddings.is_none() {
-            notes.push(match embeds {
-                true => "The best recipe embeds each sensor, time of day and weekday.".into(),
-                false => "The best recipe would embed the time of day, but the readings have none. Use --start.".into(),
-            });
+    fn astgcn(&self) -> AstgcnSettings {
+        let (mut usual, by_authors) = (AstgcnSettings::default(), self.convention() == Convention::AstgcnAuthors);
+        if self.is_best() {
+            // Beside a bypass, a larger network learns the training days by heart.
+            usual = AstgcnSettings { blocks: 1, graph_filters: 16, time_filters: 16, ..usual };
         }
         // The PyTorch code joins recent segments in one strided network, and fuses nothing.
         let is_plain = |segments: &Segments| self.reads_only_the_target() && segments.days + segments.weeks == 0;
@@ -179,7 +187,7 @@ impl Options {
             time_filters: self.time_filters.unwrap_or(usual.time_filters),
             stride: self.stride.or(joined).unwrap_or(usual.stride),
             segments: self.segments.filter(|_| joined.is_none()),
-            embedding: if embeds { AstgcnSettings::USUAL_EMBEDDING } else { 0 },
+            embedding: if self.embeddings == Some(true) { AstgcnSettings::USUAL_EMBEDDING } else { 0 },
             init: self.init.unwrap_or(if by_authors { AstgcnInit::Pytorch } else { usual.init }),
         }
     }
@@ -188,12 +196,26 @@ impl Options {
         let usual = GmanSettings::default();
         GmanSettings {
             layers: self.layers.unwrap_or(usual.layers),
-            heads: self.heads.unwrap_or(usual.heads),
+            heads: self.heads.unwrap_or(if self.is_best() { 2 } else { usual.heads }),
             head_size: self.head_size.unwrap_or(usual.head_size),
             causal: self.causal.unwrap_or(usual.causal),
             dropout: self.dropout.unwrap_or(usual.dropout),
             ..usual
         }
+    }
+
+    fn bypass(&self, series: &Series, notes: &mut Notes) -> usize {
+        if self.is_best() && self.bypass.is_none() {
+            let times = match series.timeline() {
+                Some(_) => "which embeds the sensor, the time of day and the weekday",
+                None => "which embeds the sensor; with --start, it would embed the time too",
+            };
+            notes.push(format!(
+                "The best recipe puts a small network beside an MLP on each sensor's own window, {times}."
+            ));
+            return BEST_BYPASS;
+        }
+        self.bypass.unwrap_or(0)
     }
 
     fn echoes(&self, series: &Series, protocol: &Protocol, notes: &mut Notes) -> Result<Vec<Echo>> {

@@ -8,7 +8,7 @@ use super::{Echo, Model, Recipe, Schedule};
 use crate::Result;
 use crate::data::{Graph, Interval, WindowShape};
 use crate::error::{ensure, invalid};
-use crate::models::{Astgcn, AstgcnSettings, Dimensions, Gman, GmanSettings, Network};
+use crate::models::{Astgcn, AstgcnSettings, Bypass, BypassSettings, Dimensions, Gman, GmanSettings, Network};
 use crate::ops::Loss;
 
 /// What a [`Recipe`], the [`Options`](super::Options) over it and the data come to.
@@ -20,12 +20,18 @@ pub struct Settings {
     pub architecture: Architecture,
     /// The input channels that follow those of the readings.
     pub echoes: Vec<Echo>,
+    /// The channels of the [`Bypass`], or zero for none.
+    #[serde(default)]
+    pub bypass: usize,
     /// What training minimises.
     pub loss: Loss,
     /// How training proceeds.
     pub schedule: Schedule,
     /// The highest learning rate.
     pub learning_rate: f64,
+    /// AdamW's decay of the weights.
+    #[serde(default)]
+    pub weight_decay: f64,
     /// The most epochs.
     pub epochs: usize,
     /// How many epochs without a better validation loss end training, if any do.
@@ -57,19 +63,24 @@ impl Settings {
             horizon: form.shape.horizon(),
             steps_per_day: form.interval.map_or(1, Interval::steps_per_day),
         };
-        let network: Arc<dyn Network> = match (&self.architecture, graph) {
-            (Architecture::Gman(gman), _) => Arc::new(Gman::new(gman, dimensions)?),
+        let network = match (&self.architecture, graph) {
+            (Architecture::Gman(gman), _) => self.with_bypass(Gman::new(gman, dimensions)?, form),
             (Architecture::Astgcn(_), None) => return Err(invalid!("ASTGCN needs a graph; give it with --graph")),
-            (Architecture::Astgcn(astgcn), Some(graph)) => match self.recipe {
-                Recipe::Authors => Arc::new(Astgcn::new(astgcn, dimensions, graph)?),
-                Recipe::Default | Recipe::Best => Arc::new(Astgcn::new(astgcn, dimensions, &graph.symmetrised())?),
-            },
+            (Architecture::Astgcn(astgcn), Some(graph)) => {
+                let graph = if self.recipe == Recipe::Authors { graph } else { &graph.symmetrised() };
+                self.with_bypass(Astgcn::new(astgcn, dimensions, graph)?, form)
+            }
         };
         ensure!(
             form.has_times || !network.reads_calendar(),
             "this model needs the time of each step, and the readings have none; give --start and --interval"
         );
         Ok(network)
+    }
+
+    fn with_bypass(&self, network: impl Network + 'static, form: Form) -> Arc<dyn Network> {
+        let settings = BypassSettings { width: self.bypass, echoes: self.echoes.len(), reads_calendar: form.has_times };
+        if self.bypass == 0 { Arc::new(network) } else { Arc::new(Bypass::new(network, settings)) }
     }
 }
 

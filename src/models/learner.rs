@@ -31,6 +31,8 @@ pub struct Setup {
     pub objective: Objective,
     /// The form of the optimiser.
     pub adam: Adam,
+    /// Each update first shrinks the weights by this share of its rate, as AdamW does.
+    pub weight_decay: f64,
     /// How activations are stored. The CPU device always uses f32.
     pub precision: Precision,
     /// The most device memory to use. Without it, what the device has.
@@ -283,7 +285,8 @@ impl Learner {
         let numbers = update.map(|&Update { number, rate, decay, seed, .. }| {
             let observed = batch.target_rows.iter().filter_map(|&row| self.observed.get(row as usize)).sum();
             let weights = self.setup.objective.loss.weights(observed, self.setup.objective.unit);
-            [&weights[..], &self.setup.adam.settings(rate, number), &Dropout::seed(seed), &[decay as f32]].concat()
+            let (adam, kept) = (self.setup.adam.settings(rate, number), (-rate * self.setup.weight_decay).exp());
+            [&weights[..], &adam, &[kept as f32], &Dropout::seed(seed), &[decay as f32]].concat()
         });
         self.session.submit(program, &self.recorder.feed(batch, memory, numbers)?)?;
         self.encoding_time += start.elapsed();

@@ -1,6 +1,7 @@
 //! The forecasters, each written as its equations read, and the [`Learner`] that trains and runs any of them.
 
 mod astgcn;
+mod bypass;
 mod gat;
 mod gman;
 mod learner;
@@ -11,6 +12,7 @@ mod step;
 mod workload;
 
 pub use astgcn::{Astgcn, AstgcnInit, AstgcnSettings};
+pub use bypass::{Bypass, BypassSettings};
 pub use gat::{GatLayer, GatSettings};
 pub use gman::{Gman, GmanSettings};
 pub use learner::{Fit, Learner, Setup, Update};

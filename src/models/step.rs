@@ -120,8 +120,8 @@ impl Recorder {
     fn training(&self, size: usize, memory: Memory) -> Tape {
         let mut tape = Tape::new(self.precision);
         tape.recompute_blocks(memory.recomputes);
-        let numbers = tape.input([9]);
-        let [weights, settings, seed, decay] = [0..4, 4..6, 6..8, 8..9].map(|part| numbers.narrow(part));
+        let numbers = tape.input([10]);
+        let [weights, settings, seed, decay] = [0..4, 4..7, 7..9, 9..10].map(|part| numbers.narrow(part));
         let pass = self.parameters.pass(&mut tape, Some(Training { decay, seed }));
         let weights = self.parameters.scaled(&mut tape, weights);
         for piece in memory.pieces(size) {

@@ -1,5 +1,6 @@
 //! A network's step on made-up data: what is planned, profiled and tuned.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use rand_pcg::Pcg64;
 use serde::Serialize;
 
 use super::{Batch, Dimensions, Learner, Memory, Network, Recorder, Setup, Update, WEEKDAYS};
-use crate::check::{self, Attempt, Cache, Case, Trace, Trial, median, samples};
+use crate::check::{self, Attempt, Cache, Trace, Trial, median, samples};
 use crate::data::CalendarStep;
 use crate::device::Device;
 use crate::kernel::{Choices, Limits, Precision};
@@ -114,20 +115,19 @@ impl Workload {
         let step_agrees = (plan.flops() < QUICK_ON_A_CPU)
             .then(|| Ok::<_, Error>(check::agrees(&on(device)?, &on(&Device::cpu())?, Precision::F32)));
         let step_agrees = step_agrees.transpose()?;
-        if step_agrees != Some(true) || self.setup.precision == Precision::F16 && !limits.software {
-            let uses = |case: &Case| {
-                case.kernels(device).iter().any(|name| plan.dispatches.iter().any(|dispatch| dispatch.name == *name))
-            };
-            let cases: Vec<Case> = check::cases::table().into_iter().filter(uses).collect();
-            let outcomes =
-                check::verify_all(device, &cases, &[Trial { precision: self.setup.precision, ..Trial::USUAL }], || {});
-            let failure = outcomes.iter().find(|outcome| outcome.failure.is_some()).map(ToString::to_string);
-            if let Some(failure) = failure
-                .or_else(|| (step_agrees == Some(false)).then(|| "a step's gradients differ from the CPU's".into()))
-            {
-                let remedy = "use another --device, and report the output of `greenwave verify`";
-                return Err(Error::Device(format!("{device} computes wrong numbers: {failure}; {remedy}")));
-            }
+        let is_in_doubt = step_agrees != Some(true) || self.setup.precision == Precision::F16 && !limits.software;
+        // The gradients show nothing of the update that follows them.
+        let names = plan.dispatches.iter().map(|dispatch| &dispatch.name);
+        let unproven: BTreeSet<&String> = names.filter(|name| is_in_doubt || name.starts_with("adam")).collect();
+        let mut cases = check::cases::table();
+        cases.retain(|case| case.kernels(device).iter().any(|name| unproven.contains(name)));
+        let trial = Trial { precision: self.setup.precision, ..Trial::USUAL };
+        let outcomes = check::verify_all(device, &cases, &[trial], || {});
+        let failure = outcomes.iter().find(|outcome| outcome.failure.is_some()).map(ToString::to_string);
+        let mismatch = (step_agrees == Some(false)).then(|| "a step's gradients differ from the CPU's".into());
+        if let Some(failure) = failure.or(mismatch) {
+            let remedy = "use another --device, and report the output of `greenwave verify`";
+            return Err(Error::Device(format!("{device} computes wrong numbers: {failure}; {remedy}")));
         }
         cache.write(&true);
         Ok(())
@@ -149,11 +149,12 @@ impl Workload {
             .slice(s![.., .., 0])
             .mapv(|input: f32| (f64::from(input) * self.setup.objective.scale + self.setup.objective.shift) as f32);
         let mut weights = self.network.layout().initial(0);
-        // A forecast divides by these, which start at zero.
-        weights
-            .iter_mut()
-            .filter(|(name, _)| name.ends_with("moving_var"))
-            .for_each(|(_, variances)| variances.fill(1.0));
+        // Zeros and ones would hide a kernel's faults, and a forecast divides by the moving variances.
+        for (name, tensor) in weights.iter_mut().filter(|(_, tensor)| tensor.iter().all(|x| Some(x) == tensor.first()))
+        {
+            let floor = f32::from(name.ends_with("moving_var"));
+            tensor.mapv_inplace(|x| x.max(floor) + random.random_range(0.05..0.15));
+        }
         Learner::new(device, self.network.clone(), &weights, (inputs.view(), targets.view()), self.setup.clone())
     }
 

@@ -50,7 +50,8 @@ pub struct AdamState {
 }
 
 impl Tape {
-    /// One Adam update, by the [`settings`](Adam::settings) that a tensor holds.
+    /// One Adam update, by the [`settings`](Adam::settings) that a tensor holds. If a third number follows them, the
+    /// values are first multiplied by it, which is AdamW's weight decay.
     #[track_caller]
     pub fn adam(&mut self, state: AdamState, gradients: Tensor, settings: Tensor) {
         let [first, second] = state.moments;
@@ -59,8 +60,8 @@ impl Tape {
             "Adam's tensors differ in shape"
         );
         assert!(
-            *settings.shape() == [2] && state.scaling.is_none_or(|scaling| *scaling.shape() == [3]),
-            "Adam has two settings"
+            matches!(*settings.shape(), [2 | 3]) && state.scaling.is_none_or(|scaling| *scaling.shape() == [3]),
+            "Adam has two or three settings"
         );
         let call = Call::new().state("values", state.values).state("first", first).state("second", second);
         self.record(
@@ -96,11 +97,12 @@ impl Op for Update {
         let ([keep_first, keep_second], [take_first, take_second]) =
             (DECAYS.map(F::of), DECAYS.map(|decay| F::of(1.0 - decay)));
         let [values, first, second] = ["values", "first", "second"].map(|name| host.output::<Ix1>(name));
+        let kept = settings.get(2).copied().unwrap_or(F::one());
         Zip::from(values).and(first).and(second).and(gradients).par_for_each(|value, first, second, &gradient| {
             let gradient = gradient * unscale;
             *first = keep_first * *first + take_first * gradient;
             *second = keep_second * *second + take_second * gradient * gradient;
-            *value -= settings[0] * *first / (second.sqrt() + settings[1]);
+            *value = kept * *value - settings[0] * *first / (second.sqrt() + settings[1]);
         });
     }
 
@@ -119,6 +121,7 @@ impl Op for Update {
             .with(["values", "first", "second"].map(|name| along(Operand::update(name, gpu.tensor(name)))))
             .with(Operand::read("settings", gpu.tensor("settings")))
             .with(scaling.map(|scaling| Operand::read("scaling", scaling)))
+            .constants([("SETTINGS", gpu.tensor("settings").shape.size())])
             .real("take_first", 1.0 - DECAYS[0])
             .real("take_second", 1.0 - DECAYS[1]);
         gpu.launch(update.flops(12 * size));

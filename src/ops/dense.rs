@@ -34,13 +34,26 @@ impl Dense {
     /// Records `[inputs side by side] @ weight + bias`, without joining them in memory.
     #[track_caller]
     pub fn joined(tape: &mut Tape, inputs: &[Tensor], weight: Tensor, bias: Tensor) -> Tensor {
-        let (mut first, mut sum) = (0, None);
+        let (first, rest) = inputs.split_first().expect("there is an input");
+        let width = first.shape().width();
+        let sum = Self::new(*first, weight.narrow(0..width)).bias(bias).record(tape);
+        if rest.is_empty() && width == weight.shape()[0] {
+            return sum;
+        }
+        Self::add_joined(tape, sum, rest, weight.narrow(width..weight.shape()[0]))
+    }
+
+    /// Records `sum + [inputs side by side] @ weight`, which is stored as `sum` is.
+    #[track_caller]
+    pub fn add_joined(tape: &mut Tape, mut sum: Tensor, inputs: &[Tensor], weight: Tensor) -> Tensor {
+        let mut first = 0;
         for &x in inputs {
-            let dense = Self::new(x, weight.narrow(first..first + x.shape().width()));
-            sum = Some(sum.map_or_else(|| dense.bias(bias), |sum| dense.residual(sum)).record(tape));
+            let dense = Self::new(x, weight.narrow(first..first + x.shape().width())).residual(sum);
+            sum = Self { exact: tape.is_exact(sum), ..dense }.record(tape);
             first += x.shape().width();
         }
-        sum.filter(|_| first == weight.shape()[0]).expect("the inputs together are as wide as the weight is high")
+        assert_eq!(first, weight.shape()[0], "the inputs together are as wide as the weight is high");
+        sum
     }
 
     /// Adds a bias to every row.

@@ -26,7 +26,11 @@ fn an_earlier_run_gives_a_head_start_when_sensors_come_and_go() {
     let desk = Desk::new();
     desk.save("next.csv", &series(flow().select(Axis(1), &[2, 0, 2, 1]), &["east", "007", "new", "7"]));
     desk.write("next-roads.csv", "from,to\n007,7\n7,east\neast,new\n");
-    for (name, model) in [("astgcn", format!("{ASTGCN} --embeddings")), ("gman", GMAN.into())] {
+    for (name, model) in [
+        ("astgcn", format!("{ASTGCN} --embeddings")),
+        ("gman", GMAN.into()),
+        ("bypass", format!("{ASTGCN} --bypass 16")),
+    ] {
         desk.ok(&format!("train {FILES} {model} --epochs 6 --out {name}"));
         let next = "train --series next.csv --graph next-roads.csv --epochs 1";
         desk.ok(&format!("{next} {} --out {name}-fresh", model.replace("0.01", "1e-6")));

@@ -28,6 +28,7 @@ fn every_model_and_input_learns() {
         format!("{FILES} {GMAN} --causal --dropout 0.1"),
         format!("{FILES} {GMAN} --recipe authors"),
         format!("--series flow.csv {GMAN} --periodic"),
+        format!("{FILES} {GMAN} --recipe best"),
     ];
     for (index, flags) in models.iter().enumerate() {
         desk.ok(&format!("train {flags} --epochs 6 --out run{index}"));
@@ -116,6 +117,8 @@ fn a_refusal_names_its_remedy_and_leaves_nothing_behind() {
         ("--series flow.csv --recipe authors", "targets into the input"),
         ("--series flow.csv --heads 4", "ASTGCN has no --heads"),
         ("--series flow.csv --model gman --segments 1,0,0", "GMAN has no --segments"),
+        ("--series flow.csv --recipe authors --bypass 8", "no --bypass"),
+        ("--series flow.csv --weight-decay nan", "--weight-decay"),
         ("--series flow.csv --epochs 0", "--epochs"),
         ("--series flow.csv --batch-size 0", "--batch-size"),
         ("--series flow.csv --learning-rate nan", "--learning-rate"),
