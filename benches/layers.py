@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Times an update of GAT, multi-head attention and the pedestrian model in PyTorch, beside `cargo bench --bench layers`.
+"""Times an update of each model but ASTGCN and GMAN in PyTorch, beside `cargo bench --bench layers`.
 
-The sizes are Cora's; two sequences of 2,048 by 256, with heads of 8 and of 128; and 16 people over 20 frames.
+docs/performance.md lists the sizes.
 """
 
 import json
@@ -10,11 +10,13 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch_peer import Astgcn, AstgcnBlock
 
 Model = tuple[nn.Module, Callable[[], Tensor]]
 
@@ -69,6 +71,42 @@ def pedestrians() -> Model:
     return layers, loss
 
 
+def structural_rnn() -> Model:
+    """Six joints in a chain, so one network for the nodes and one for the edges."""
+
+    def mlp(*widths: int) -> nn.Module:
+        return nn.Sequential(*(layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())))[:-1]
+
+    layers = nn.ModuleList([mlp(24, 256, 256), mlp(12, 256, 256), nn.LSTM(256, 512), nn.LSTM(1024, 512)])
+    embed_edges, embed_nodes, over_edges, over_nodes, head = layers.append(mlp(1536, 256, 100, 12))
+    x, bones = torch.rand(25, 16, 6, 12), torch.ones(5).diag(1) + torch.ones(5).diag(-1)
+
+    def loss() -> Tensor:
+        edges = embed_edges(torch.cat([bones.sum(1, keepdim=True) * x, bones @ x], -1).flatten(1, 2))
+        inputs = torch.cat([over_edges(edges)[0], edges, embed_nodes(x.flatten(1, 2))], -1)
+        return head(torch.cat([over_nodes(inputs)[0], inputs], -1)).mean()
+
+    return layers, loss
+
+
+class MstgcnBlock(AstgcnBlock):
+    def spatial_attention(self, x: Tensor) -> Tensor:
+        """One weight, so that the whole batch shares each polynomial."""
+        return x.new_ones(1)
+
+
+def mstgcn() -> Model:
+    model, x = Astgcn(307, tuned=True), torch.rand(32, 307, 12, 1)
+    model.blocks = nn.ModuleList(MstgcnBlock(307, channels, tuned=True) for channels in (1, 64))
+    return model, lambda: model(x).abs().mean()
+
+
+def three_components() -> Model:
+    model, x = nn.Module(), torch.rand(3, 32, 307, 12, 1)
+    model.parts, model.shares = nn.ModuleList(Astgcn(307, tuned=True) for _ in x), nn.Parameter(torch.rand(3, 1, 307, 12))
+    return model, lambda: (torch.stack([part(own) for part, own in zip(model.parts, x)]) * model.shares).sum(0).abs().mean()
+
+
 def step_ms(model: nn.Module, loss: Callable[[], Tensor]) -> float:
     optimizer, times = torch.optim.Adam(model.parameters(), 1e-5, fused=True), []
     for _ in range(6):
@@ -88,6 +126,7 @@ def main() -> None:
     command = ["cargo", "bench", "--quiet", "--bench", "layers", "--", device]
     ours = json.loads(subprocess.run(command, cwd=Path(__file__).parent, stdout=subprocess.PIPE, check=True).stdout)
     models = {"gat": gat(), "attention_8": attention(32), "attention_128": attention(2), "pedestrians": pedestrians()}
+    models |= {"structural_rnn": structural_rnn(), "mstgcn": mstgcn(), "three_components": three_components()}
     print(f"{'On the ' + device.upper():16}{'greenwave ms':>14}{'PyTorch ms':>12}{'Ratio':>8}")
     for name, model in models.items():
         theirs = step_ms(*model)

@@ -1,13 +1,17 @@
-//! Times an update of GAT, multi-head attention and the pedestrian model, and prints the milliseconds as JSON.
+//! Times an update of each model but ASTGCN and GMAN, and prints the milliseconds as JSON.
 //!
 //! `benches/layers.py` runs this beside the same models in PyTorch. Its argument is a device, as for `--device`.
 
+use std::sync::Arc;
 use std::time::Instant;
 
+use greenwave::data::{Graph, Segments};
 use greenwave::device::{Device, Session};
 use greenwave::kernel::{Choices, Precision};
-use greenwave::models::srnn::{Capacity, Crowd, Motion, PedestrianSettings, Pedestrians, Scene};
-use greenwave::models::{GatLayer, GatSettings};
+use greenwave::models::srnn::{
+    Capacity, Crowd, EdgeType, Motion, NodeType, PedestrianSettings, Pedestrians, Scene, StructuralRnn, Structure,
+};
+use greenwave::models::{Astgcn, AstgcnSettings, Dimensions, GatLayer, GatSettings, Setup, Workload};
 use greenwave::nn::{Layout, MultiHeadAttention, Parameters, Pass, Training};
 use greenwave::ops::{Adam, Function, GraphAttention};
 use greenwave::tape::{Tape, Tensor, Variable};
@@ -77,12 +81,42 @@ fn pedestrians(device: &Device) -> greenwave::Result<f64> {
     })
 }
 
+fn structural_rnn(device: &Device) -> greenwave::Result<f64> {
+    let structure = Structure {
+        node_types: vec![NodeType { name: "joint".into(), features: 12, outputs: 12 }],
+        nodes: vec![0; 6],
+        edge_types: vec![EdgeType { name: "bone".into(), edges: (0..5).map(|node| [node, node + 1]).collect() }],
+        embedding: 256,
+        state: 512,
+        hidden: [256, 100],
+    };
+    let mut layout = Layout::default();
+    let model = StructuralRnn::new(&mut layout, structure)?;
+    step_ms(device, layout, &[6, 25, 16, 12], |tape, pass, x| {
+        let outputs = model.record(tape, pass, &Vec::from_iter((0..6).map(|node| x.at(node))));
+        tape.stack(&outputs)
+    })
+}
+
+fn forecaster(device: &Device, settings: AstgcnSettings, history: usize) -> greenwave::Result<f64> {
+    let network = Astgcn::new(
+        &settings,
+        Dimensions { history, ..Dimensions::usual(307) },
+        &Graph::road_like(307, 0).symmetrised(),
+    )?;
+    let workload = Workload { network: Arc::new(network), batch_size: 32, trains: true, setup: Setup::default() };
+    Ok(workload.measure(device)?.0.step_ms)
+}
+
 fn main() -> greenwave::Result<()> {
     let selector = std::env::args().skip(1).find(|argument| argument != "--bench");
     let device = Device::open(selector.as_deref().unwrap_or("auto").parse()?)?;
+    let (usual, segments) = (AstgcnSettings::default(), Some(Segments { recent: 1, days: 1, weeks: 1 }));
     let times = serde_json::json!({
         "gat": gat(&device)?, "attention_8": attention(&device, 32)?, "attention_128": attention(&device, 2)?,
-        "pedestrians": pedestrians(&device)?,
+        "pedestrians": pedestrians(&device)?, "structural_rnn": structural_rnn(&device)?,
+        "mstgcn": forecaster(&device, AstgcnSettings { attention: false, ..usual }, 12)?,
+        "three_components": forecaster(&device, AstgcnSettings { segments, ..usual }, 36)?,
     });
     println!("{times}");
     Ok(())
