@@ -1,5 +1,6 @@
 //! The commands, one to a file, and what they share.
 
+mod allocator;
 mod completions;
 mod console;
 mod demo;

@@ -68,23 +68,41 @@ fn a_closed_pipe_ends_in_a_message_and_costs_no_training() {
     }
 }
 
+/// What a command says as it fails under a limit that a shell sets.
+#[cfg(unix)]
+fn failure_under(limit: &str, desk: &Desk, line: &str) -> String {
+    let (mut shell, command) = (std::process::Command::new("sh"), desk.command(line));
+    shell.args(["-c", &format!(r#"{limit}; exec "$0" "$@""#)]).arg(command.get_program()).args(command.get_args());
+    // Each thread reserves memory.
+    shell.envs(["RAYON_NUM_THREADS", "LP_NUM_THREADS"].map(|name| (name, "1")));
+    let output = shell.current_dir(desk.path("")).output().unwrap();
+    let Printed { err, .. } = Printed::from(&output);
+    assert_eq!(output.status.code(), Some(1), "{line}: {err}");
+    err
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn exhausted_memory_ends_in_a_message() {
+    let desk = Desk::new();
+    // A hardware adapter's memory is its own, and so out of this limit's reach.
+    let shares_memory = desk.json("devices")["adapters"][0]["kind"] == "software";
+    for device in ["cpu"].into_iter().chain(shares_memory.then_some("gpu")) {
+        let line = format!("profile --model gman --nodes 16 --batch-size 1500 --memory 1TB --device {device}");
+        assert_says(&failure_under("ulimit -v 1500000", &desk, &line), "ran out of memory");
+    }
+    desk.write("huge.h5", std::fs::read(repository("tests/data/fixtures/claims_terabytes.h5.gz")).unwrap());
+    assert_says(&failure_under("ulimit -v 4000000", &desk, "train --series huge.h5 --out run"), "passes the limit");
+}
+
 #[cfg(unix)]
 #[test]
 fn a_full_disk_leaves_the_last_checkpoint_whole() {
     use crate::resume::{kill, long_run, under_way};
 
     let desk = Desk::new();
-    let cramped = |line: &str| {
-        // A limit on the size of files fails a write halfway, as a full disk does.
-        let (mut shell, command) = (std::process::Command::new("sh"), desk.command(line));
-        shell
-            .args(["-c", "trap '' XFSZ; ulimit -f 4; exec \"$0\" \"$@\""])
-            .arg(command.get_program())
-            .args(command.get_args());
-        let output = shell.current_dir(desk.path("")).output().unwrap();
-        assert_eq!(output.status.code(), Some(1), "{line}");
-        assert_says(&Printed::from(&output).err, "make room");
-    };
+    // A limit on the size of files fails a write halfway, as a full disk does.
+    let cramped = |line: &str| assert_says(&failure_under("trap '' XFSZ; ulimit -f 4", &desk, line), "make room");
     let train = format!("{} --out run", long_run(ASTGCN));
     cramped(&train);
     assert!(!desk.path("run").exists());

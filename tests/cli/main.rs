@@ -7,8 +7,12 @@ mod inspect;
 mod later;
 mod library;
 mod machine;
+#[cfg(target_os = "linux")]
+mod planted;
 mod predict;
 mod report;
 mod resume;
+#[cfg(target_os = "linux")]
+mod soak;
 mod support;
 mod train;

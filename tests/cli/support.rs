@@ -129,13 +129,15 @@ impl Desk {
         }
     }
 
-    /// The command for a line of arguments without quotes, on the CPU if it takes a device.
+    /// The command for a line of arguments without quotes, on the CPU if it takes a device and names none.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_greenwave"));
         command.current_dir(self.0.path()).args(line.split_whitespace());
         // Tests run side by side, and threads that wait for each other crawl on a busy machine.
         command.env("RAYON_NUM_THREADS", "1");
-        if ["train", "evaluate", "predict", "import", "report"].iter().any(|name| line.starts_with(name)) {
+        let takes_device =
+            ["train", "evaluate", "predict", "import", "report"].iter().any(|name| line.starts_with(name));
+        if takes_device && !line.contains("--device") {
             command.args(["--device", "cpu"]);
         }
         command
