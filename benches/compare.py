@@ -110,7 +110,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=2, help="how often each contender runs (default: 2)")
     parser.add_argument("--minutes", type=float, default=7.5, help="the time allowed, after building (default: 7.5)")
     parser.add_argument("--report", type=Path, metavar="FILE", help="also run verify, and save all results as JSON")
-    parser.add_argument("--burn", metavar="BINARY", help="also time ASTGCN in Burn, as built from benches/burn")
+    parser.add_argument("--burn", metavar="BINARY", help="also time ASTGCN in Burn, built in benches/burn with --examples")
     parser.add_argument("--greenwave", metavar="BINARY", help="default: build it with cargo")
     return parser.parse_args()
 
