@@ -136,17 +136,33 @@ fn softmax_at(place: Place, position: u32) -> u32 {
     return (row_of(place, position, QUERIES) * HEADS + place.head) / PIECES * 2u;
 }
 
-fn over_pieces(share: vec4f) -> vec4f {
+#if PIECES > 1 and not subgroups
+var<workgroup> shares: array<vec4f, THREADS>;
+#endif
+
+fn over_pieces(place: Place, share: vec4f) -> vec4f {
     var sum = share;
-#for distance in [1, 2, 4, 8] if distance < PIECES
+#if subgroups
+  #for distance in [1, 2, 4, 8] if distance < PIECES
     sum += subgroupShuffleXor(sum, {{distance}}u);
-#endfor
+  #endfor
+#elif PIECES > 1
+    let thread = place.lane * SLOTS + place.slot;
+    let first = thread - thread % PIECES;
+    workgroupBarrier();
+    shares[thread] = share;
+    workgroupBarrier();
+    sum = shares[first];
+    for (var piece = 1u; piece < PIECES; piece++) {
+        sum += shares[first + piece];
+    }
+#endif
     return sum;
 }
 
 // The dot products of a held vector with four streamed ones. Each piece adds `start`.
 #macro dots(held, streamed, start)
-over_pieces({% for q in range(QUADS) %}add_weighted({% endfor %}{{start}}{% for q in range(QUADS) %}, {{held}}_{{q}}, transpose({{streamed}}{{q}})){% endfor %})
+over_pieces(place, {% for q in range(QUADS) %}add_weighted({% endfor %}{{start}}{% for q in range(QUADS) %}, {{held}}_{{q}}, transpose({{streamed}}{{q}})){% endfor %})
 #endmacro
 
 #macro load_blocks(first, second)

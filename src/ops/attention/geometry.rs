@@ -2,8 +2,9 @@
 
 use crate::kernel::{Launch, Limits, Variant};
 
-/// A wider head does not fit a thread's registers, and is cut into pieces where subgroups can add their scores up.
+/// A wider head does not fit a thread's registers, and is cut into pieces on neighbouring threads.
 const WIDEST_PIECE: usize = 16;
+const MOST_PIECES: usize = 16;
 
 /// A workgroup takes some pieces of heads of some sequences. For each, `lanes` threads hold `held` positions each, and
 /// the positions on the other side stream past in tiles.
@@ -22,6 +23,8 @@ pub(super) struct Geometry {
     pub blocks: usize,
     /// The quads of workgroup memory.
     scratch: usize,
+    /// Whether the pieces' scores are added by shuffles, and not through workgroup memory.
+    shuffles: bool,
 }
 
 impl Geometry {
@@ -31,13 +34,14 @@ impl Geometry {
         [queries, keys, heads, head_size]: [usize; 4],
         backward: bool,
     ) -> Self {
-        let most_pieces = limits.subgroup.filter(|_| variant != Variant::Plain).map_or(1, |(fewest, _)| fewest);
+        let subgroup = limits.subgroup.filter(|_| variant != Variant::Plain);
+        let most_pieces = subgroup.map_or(MOST_PIECES, |(fewest, _)| fewest.min(MOST_PIECES));
         let pieces = head_size
             .div_ceil(WIDEST_PIECE)
             .next_power_of_two()
             .min(most_pieces)
             .min(1 << head_size.trailing_zeros().saturating_sub(2));
-        let (all_pieces, piece_size) = (heads * pieces, head_size / pieces);
+        let (all_pieces, piece_size, shuffles) = (heads * pieces, head_size / pieces, pieces > 1 && subgroup.is_some());
         let (threads, subgroup, held_quads) = match variant {
             Variant::Wide => (8 * pieces, 8, 12),
             Variant::Plain => (64, 32, 1),
@@ -47,7 +51,8 @@ impl Geometry {
         // The gradient holds each side in turn, and streams a quad of statistics beside each query.
         let (held_side, streamed) = if backward { (queries.max(keys), queries.max(keys)) } else { (queries, keys) };
         let staged = 2 * piece_size.div_ceil(4) + usize::from(backward);
-        let (budget, longest_tile) = (limits.workgroup_bytes.min(24 << 10) / 16, streamed.next_multiple_of(4).min(128));
+        let budget = limits.workgroup_bytes.min(24 << 10) / 16 - if pieces > 1 && !shuffles { threads } else { 0 };
+        let longest_tile = streamed.next_multiple_of(4).min(128);
 
         let most_held = (held_quads / piece_size.div_ceil(4)).max(1);
         let shapes = (1..=most_held).flat_map(|held| (1..=threads / pieces).map(move |lanes| (held, lanes)));
@@ -57,7 +62,7 @@ impl Geometry {
             let (across, sequences) = (own_heads * pieces, most_heads / own_heads);
             let tile = (budget / (staged * across * sequences) / 4 * 4).clamp(4, longest_tile);
             let (blocks, scratch) = (held_side.div_ceil(lanes * held), (tile * staged).max(lanes) * across * sequences);
-            Self { pieces, all_pieces, across, piece_size, sequences, lanes, held, tile, blocks, scratch }
+            Self { pieces, all_pieces, across, piece_size, sequences, lanes, held, tile, blocks, scratch, shuffles }
         });
         // Idle threads and idle registers cost alike; a streamed position's loads cost about as much as one held more.
         let cost = |geometry: &Self| {
@@ -83,6 +88,6 @@ impl Geometry {
             .constants([("QUADS", self.piece_size.div_ceil(4)), ("ROW_THREADS", self.across)])
             .constants([("SEQUENCES", self.sequences), ("LANES", self.lanes), ("HELD", self.held)])
             .constants([("TILE", self.tile), ("BLOCKS", self.blocks), ("SCRATCH", self.scratch)])
-            .option("subgroups", self.pieces > 1)
+            .option("subgroups", self.shuffles)
     }
 }
