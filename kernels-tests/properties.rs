@@ -41,6 +41,13 @@ fn the_reference_is_right_at_any_size() {
 }
 
 #[test]
+fn the_reference_is_right_where_threads_share_a_wide_weight() {
+    let case = cases::dense(530, 520, 600);
+    assert!(gradient_error(&case).unwrap() < 1e-5);
+    assert_pass(&gpu(), &[case], &[Trial { accumulates: true, ..Trial::USUAL }]);
+}
+
+#[test]
 fn the_kernels_are_right_at_any_size() {
     for seed in seeds(2) {
         let variant = [None, Some(Variant::Tiled), Some(Variant::Fine)][seed as usize % 3];

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::batch_norm::{self, Activation, BatchNorm, activated, activated_gradient};
 use super::dropout::Dropout;
-use super::host::{product, set_product, task_rows, total};
+use super::host::{add_product, is_wide, product, set_product, task_rows, total};
 use super::product::{Finish, Product, Side};
 use super::sums::Sums;
 use crate::kernel::{Footprint, Launch, Operand, Shader, Shape, Slice};
@@ -160,6 +160,43 @@ impl DenseOp {
         loaded
     }
 
+    fn product_backward<F: Real>(&self, x: ArrayView2<F>, gradient: ArrayView2<F>, host: &mut Host<F>) {
+        let (weight, affine, task) =
+            (host.input::<Ix2>("weight"), host.try_input::<Ix2>("x_affine"), task_rows(x.nrows()));
+        let mut x_gradient = (affine.is_some() || host.needs_gradient_of("x")).then(|| host.gradient_of::<Ix2>("x"));
+        let mut of_weight = host.gradient_of::<Ix2>("weight");
+        let mut tasks: Vec<_> =
+            x_gradient.iter_mut().flat_map(|all| all.axis_chunks_iter_mut(Axis(0), task)).map(Some).collect();
+        tasks.resize_with(x.nrows().div_ceil(task), || None);
+        let shares = tasks.into_par_iter().enumerate().map(|(index, x_gradient)| {
+            let rows = s![index * task..x.nrows().min((index + 1) * task), ..];
+            let (x, gradient) = (x.slice(rows), gradient.slice(rows));
+            let of_affine = x_gradient.map(|x_gradient| {
+                let mut of_loaded = product(gradient, weight.t());
+                if let Some(dropout) = self.dropout {
+                    dropout.apply(host.input("seed"), index * task, of_loaded.view_mut());
+                }
+                activated_gradient(x, affine, of_loaded, x_gradient)
+            });
+            let of_weight = (!is_wide(weight)).then(|| product(self.loaded(x, index * task, host).t(), gradient));
+            (of_weight.unwrap_or_default(), gradient.sum_axis(Axis(0)), of_affine.unwrap_or_default())
+        });
+        // A share of a wide weight's gradient for each task would cost more than the arithmetic.
+        let (shares, ()): (Vec<(Array2<F>, Array1<F>, Array2<F>)>, _) = rayon::join(
+            || shares.collect(),
+            || {
+                if is_wide(weight) {
+                    add_product(self.loaded(x, 0, host).t(), gradient, of_weight.view_mut())
+                }
+            },
+        );
+        if !is_wide(weight) {
+            of_weight += &total(&shares, |share| &share.0);
+        }
+        host.add_gradient("bias", &total(&shares, |share| &share.1));
+        host.add_gradient("x_affine", &total(&shares, |share| &share.2));
+    }
+
     fn side(&self, x: Slice, gpu: &Launcher) -> Side {
         Side::of(x).normalised(gpu.try_tensor("x_affine")).dropping(self.dropout.is_some())
     }
@@ -218,32 +255,7 @@ impl Op for DenseOp {
         let gradient = corrected.as_ref().map_or(gradient.view(), |corrected| corrected.view());
 
         if let Some(x) = host.try_input::<Ix2>("x") {
-            let (weight, affine) = (host.input::<Ix2>("weight"), host.try_input::<Ix2>("x_affine"));
-            let mut x_gradient =
-                (affine.is_some() || host.needs_gradient_of("x")).then(|| host.gradient_of::<Ix2>("x"));
-            let mut tasks: Vec<_> =
-                x_gradient.iter_mut().flat_map(|all| all.axis_chunks_iter_mut(Axis(0), task)).map(Some).collect();
-            tasks.resize_with(x.nrows().div_ceil(task), || None);
-            let shares = tasks.into_par_iter().enumerate().map(|(index, x_gradient)| {
-                let rows = s![index * task..x.nrows().min((index + 1) * task), ..];
-                let (x, gradient) = (x.slice(rows), gradient.slice(rows));
-                let pass_back = |x_gradient| {
-                    let mut of_loaded = product(gradient, weight.t());
-                    if let Some(dropout) = self.dropout {
-                        dropout.apply(host.input("seed"), index * task, of_loaded.view_mut());
-                    }
-                    activated_gradient(x, affine, of_loaded, x_gradient)
-                };
-                let (of_weight, of_affine) = rayon::join(
-                    || product(self.loaded(x, index * task, host).t(), gradient),
-                    || x_gradient.map(pass_back).unwrap_or_default(),
-                );
-                (of_weight, gradient.sum_axis(Axis(0)), of_affine)
-            });
-            let shares: Vec<(Array2<F>, Array1<F>, Array2<F>)> = shares.collect();
-            host.add_gradient("weight", &total(&shares, |share| &share.0));
-            host.add_gradient("bias", &total(&shares, |share| &share.1));
-            host.add_gradient("x_affine", &total(&shares, |share| &share.2));
+            self.product_backward(x, gradient, host);
         }
         if let Some(mut nodes) = host.try_output::<Ix2>("nodes") {
             let (mut steps, count) = (host.gradient_of::<Ix2>("steps"), nodes.nrows());

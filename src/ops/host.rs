@@ -31,9 +31,14 @@ pub(super) fn product<F: Real>(a: ArrayView2<F>, b: ArrayView2<F>) -> Array2<F> 
     product
 }
 
-/// `result = a @ b + kept * result`. Few rows make few tasks, so a wide `b` is shared out among threads too.
+/// Whether a product with this on its right is shared out among threads by columns. Few rows make few tasks.
+pub(super) fn is_wide<F>(matrix: ArrayView2<F>) -> bool {
+    matrix.len() >= SHARED_MATRIX && matrix.ncols() >= 2 * NARROWEST_SHARE
+}
+
+/// `result = a @ b + kept * result`.
 fn multiply<F: Real>(a: ArrayView2<F>, b: ArrayView2<F>, kept: F, mut result: ArrayViewMut2<F>) {
-    if b.len() < SHARED_MATRIX || b.ncols() < 2 * NARROWEST_SHARE {
+    if !is_wide(b) {
         return general_mat_mul(F::one(), &a, &b, kept, &mut result);
     }
     let half = (b.ncols() / 2).next_multiple_of(NARROWEST_SHARE);
