@@ -12,7 +12,7 @@ use crate::resume::long_run;
 use crate::support::*;
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes some minutes"]
 fn fifty_runs_killed_at_random_resume_to_the_same_weights() {
     let (desk, mut random) = (Desk::new(), Pcg64::seed_from_u64(0));
     for (name, model) in [("astgcn", format!("{ASTGCN} --recipe best")), ("gman", format!("{GMAN} --dropout 0.1"))] {

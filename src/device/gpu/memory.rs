@@ -87,12 +87,22 @@ impl Memory {
                         plan::check_budget(taken, budget)?;
                         let buffer = self.allocate(need.page.len(), true)?;
                         self.pool.push(buffer.clone());
+                        self.clear_early(&buffer);
                         buffer
                     }
                 },
             });
         }
         Ok(buffers)
+    }
+
+    /// wgpu would clear a new buffer in the first step. Asked now, the device does so while the host compiles.
+    fn clear_early(&self, buffer: &wgpu::Buffer) {
+        if !self.is_guarded() {
+            let mut encoder = self.gpu.encoder();
+            encoder.clear_buffer(buffer, 0, None);
+            self.gpu.queue.submit([encoder.finish()]);
+        }
     }
 
     /// Fails if a kernel has written past the end of a buffer.
