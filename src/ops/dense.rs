@@ -182,8 +182,8 @@ impl DenseOp {
             (of_weight.unwrap_or_default(), gradient.sum_axis(Axis(0)), of_affine.unwrap_or_default())
         });
         // A share of a wide weight's gradient for each task would cost more than the arithmetic.
-        let (shares, ()): (Vec<(Array2<F>, Array1<F>, Array2<F>)>, _) = rayon::join(
-            || shares.collect(),
+        let (shares, ()) = rayon::join(
+            || shares.collect::<Vec<(Array2<F>, Array1<F>, Array2<F>)>>(),
             || {
                 if is_wide(weight) {
                     add_product(self.loaded(x, 0, host).t(), gradient, of_weight.view_mut())
